@@ -10,6 +10,11 @@
 #include <string.h>
 #include <zstd.h>
 
+typedef struct chunk_view {
+    const uint8_t *bytes; /* decoded, or as fetched if there was nothing to decode */
+    bool shuffled;
+} chunk_view;
+
 struct nes_array_reader {
     const nes_array *array;
     nes_arena arena;
@@ -20,7 +25,7 @@ struct nes_array_reader {
     nes_span started; /* being fetched: stripes, or the elements of a contiguous array */
     int64_t stripe;   /* the one in `decoded`, or -1 */
     uint8_t *decoded;
-    bool *shuffled; /* per chunk of the stripe */
+    chunk_view *views; /* per chunk of the stripe */
 };
 
 nes_status nes_array_reader_open(const nes_array *array, nes_array_reader **reader,
@@ -32,7 +37,7 @@ nes_status nes_array_reader_open(const nes_array *array, nes_array_reader **read
     *self = (nes_array_reader){.array = array, .arena = arena, .stripe = -1};
     if (array->access != NES_CONTIGUOUS)
         self->decoded = NES_NEW(&self->arena, uint8_t, array->chunks_across * array->chunk_bytes);
-    self->shuffled = NES_NEW(&self->arena, bool, array->chunks_across);
+    self->views = NES_NEW(&self->arena, chunk_view, array->chunks_across);
     self->inflater = libdeflate_alloc_decompressor();
     if (array->codec == NES_FILTER_ZSTD)
         self->arena.failed |= !(self->zstd = ZSTD_createDCtx());
@@ -105,12 +110,13 @@ static bool decompress(nes_array_reader *reader, const uint8_t *in, size_t size,
            LIBDEFLATE_SUCCESS;
 }
 
+/* With `borrow`, a chunk that is not compressed stays where it is. */
 static bool decode_chunk(nes_array_reader *reader, const uint8_t *in, nes_chunk chunk,
-                         int64_t column)
+                         int64_t column, bool borrow)
 {
     const nes_array *array = reader->array;
     uint8_t *out = reader->decoded + column * array->chunk_bytes;
-    reader->shuffled[column] = chunk.size && (array->shuffle_bit & ~chunk.skipped);
+    reader->views[column] = (chunk_view){out, chunk.size && (array->shuffle_bit & ~chunk.skipped)};
     if (!chunk.size) {
         size_t width = nes_type_bytes(array->type);
         for (int64_t at = 0; at < array->chunk_bytes; at += (int64_t)width)
@@ -120,7 +126,9 @@ static bool decode_chunk(nes_array_reader *reader, const uint8_t *in, nes_chunk 
     int64_t size = (int64_t)chunk.size - (array->checksum_bit & ~chunk.skipped ? 4 : 0);
     if (array->codec_bit & ~chunk.skipped)
         return size > 0 && decompress(reader, in, (size_t)size, out);
-    if (size == array->chunk_bytes)
+    if (borrow)
+        reader->views[column].bytes = in;
+    else if (size == array->chunk_bytes)
         memcpy(out, in, (size_t)size);
     return size == array->chunk_bytes;
 }
@@ -176,20 +184,23 @@ static bool read_by_library(nes_array_reader *reader, int64_t stripe, int64_t co
     return read;
 }
 
-/* `extent` is the stripe's first among those fetched. */
-static bool decode_stripe(nes_array_reader *reader, int64_t stripe, int64_t extent)
+/* `extent` is the stripe's first among those fetched. A stripe that is `used_up` by this read need
+ * not outlive the fetched bytes. */
+static bool decode_stripe(nes_array_reader *reader, int64_t stripe, int64_t extent, bool used_up)
 {
     const nes_array *array = reader->array;
     nes_chunk chunk = {0};
+    reader->views[0].bytes = reader->decoded;
     if (array->access == NES_LIBRARY_VALUES)
         return read_by_library(reader, stripe, 0, &chunk);
     for (int64_t column = 0; column < array->chunks_across; column++) {
         bool decoded =
             array->access == NES_LISTED_CHUNKS
                 ? decode_chunk(reader, nes_fetcher_bytes(reader->fetcher, extent + column),
-                               array->chunks[stripe * array->chunks_across + column], column)
+                               array->chunks[stripe * array->chunks_across + column], column,
+                               used_up)
                 : read_by_library(reader, stripe, column, &chunk) &&
-                      decode_chunk(reader, reader->stored.data, chunk, column);
+                      decode_chunk(reader, reader->stored.data, chunk, column, false);
         if (!decoded)
             return false;
     }
@@ -208,8 +219,8 @@ static void convert_stripe(const nes_array_reader *reader, int64_t first, int64_
         int64_t at = first / n_columns * across + column % across, count = end - first;
         if (across != n_columns)
             count = NES_MIN(count, NES_MIN((chunk + 1) * across, n_columns) - column);
-        const uint8_t *bytes = reader->decoded + chunk * array->chunk_bytes;
-        if (reader->shuffled[chunk])
+        const uint8_t *bytes = reader->views[chunk].bytes;
+        if (reader->views[chunk].shuffled)
             nes_convert_shuffled(bytes + at, array->chunk_bytes / width, array->type, count, to,
                                  out);
         else
@@ -239,19 +250,10 @@ static nes_status read_contiguous(nes_array_reader *reader, nes_span range, nes_
     return fetch_elements(reader, ahead, error);
 }
 
-nes_status nes_array_read(nes_array_reader *reader, nes_span range, nes_span ahead, nes_type to,
-                          void *out, nes_error *error)
+static nes_status read_stripes(nes_array_reader *reader, nes_span range, nes_span ahead,
+                               nes_type to, char *out, nes_error *error)
 {
     const nes_array *array = reader->array;
-    if (range.first >= range.end)
-        return NES_OK;
-    if (array->access == NES_IN_MEMORY) {
-        nes_convert(array->memory + range.first * nes_type_bytes(array->type), array->type,
-                    range.end - range.first, to, out);
-        return NES_OK;
-    }
-    if (array->access == NES_CONTIGUOUS)
-        return read_contiguous(reader, range, ahead, to, out, error);
     nes_span needed = stripes_of(array, range, reader->stripe);
     if (array->access == NES_LISTED_CHUNKS) {
         if (needed.first != reader->started.first || needed.end != reader->started.end)
@@ -262,17 +264,32 @@ nes_status nes_array_read(nes_array_reader *reader, nes_span range, nes_span ahe
     int64_t size = stripe_elements(array);
     for (int64_t at = range.first; at < range.end;) {
         int64_t stripe = at / size, end = NES_MIN(range.end, (stripe + 1) * size);
-        if (stripe != reader->stripe) {
-            reader->stripe = -1;
-            if (!decode_stripe(reader, stripe, (stripe - needed.first) * array->chunks_across))
-                return NES_FAIL(error, NES_BAD_INPUT,
-                                "%s: cannot decode the chunk at row %lld: the file is damaged",
-                                array->name, (long long)(stripe * array->facts.chunk_rows));
-            reader->stripe = stripe;
-        }
+        int64_t held = reader->stripe, extent = (stripe - needed.first) * array->chunks_across;
+        bool used_up = end == (stripe + 1) * size;
+        reader->stripe = -1;
+        if (stripe != held && !decode_stripe(reader, stripe, extent, used_up))
+            return NES_FAIL(error, NES_BAD_INPUT,
+                            "%s: cannot decode the chunk at row %lld: the file is damaged",
+                            array->name, (long long)(stripe * array->facts.chunk_rows));
+        reader->stripe = used_up ? -1 : stripe;
         convert_stripe(reader, at - stripe * size, end - stripe * size, to,
-                       (char *)out + (at - range.first) * nes_type_bytes(to));
+                       out + (at - range.first) * nes_type_bytes(to));
         at = end;
     }
+    return NES_OK;
+}
+
+nes_status nes_array_read(nes_array_reader *reader, nes_span range, nes_span ahead, nes_type to,
+                          void *out, nes_error *error)
+{
+    const nes_array *array = reader->array;
+    if (range.first >= range.end)
+        return NES_OK;
+    if (array->access == NES_CONTIGUOUS)
+        return read_contiguous(reader, range, ahead, to, out, error);
+    if (array->access != NES_IN_MEMORY)
+        return read_stripes(reader, range, ahead, to, out, error);
+    nes_convert(array->memory + range.first * nes_type_bytes(array->type), array->type,
+                range.end - range.first, to, out);
     return NES_OK;
 }

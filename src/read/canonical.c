@@ -3,6 +3,7 @@
 #include "read/canonical.h"
 
 #include "read/convert.h"
+#include "shapes.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 void nes_canon_prepare(nes_canon *canon, int64_t longest_row, nes_arena *arena)
 {
     canon->seen = NES_NEW(arena, uint64_t, nes_divide_up(canon->n_features, 64));
-    canon->sums = NES_NEW(arena, float, canon->n_features);
+    canon->by_feature = NES_NEW(arena, float, canon->n_features);
     canon->keys = NES_NEW(arena, uint64_t, longest_row);
 }
 
@@ -20,28 +21,13 @@ int64_t nes_canon_bytes(int64_t n_features, int64_t longest_row)
     return 5 * n_features + 8 * longest_row;
 }
 
-static inline uint32_t bits_of(float value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
 NES_VECTORISED static bool all_finite_and_nonzero(const float *values, int64_t count)
 {
     /* Zero wraps round to the top, where it joins infinity and NaN. */
     uint32_t top = 0;
     for (int64_t i = 0; i < count; i++)
-        top = NES_MAX(top, (bits_of(values[i]) & INT32_MAX) - 1);
-    return top < bits_of(INFINITY) - 1;
-}
-
-NES_VECTORISED static bool all_below(const uint32_t *features, int64_t count, uint32_t limit)
-{
-    uint32_t top = 0;
-    for (int64_t i = 0; i < count; i++)
-        top = NES_MAX(top, features[i]);
-    return top < limit;
+        top = NES_MAX(top, (nes_float_bits(values[i]) & INT32_MAX) - 1);
+    return top < nes_float_bits(INFINITY) - 1;
 }
 
 /* For features in range, which also compare as signed numbers. */
@@ -112,7 +98,7 @@ static void drop_zeros(nes_block *block)
             float value = values[at];
             features[kept] = features[at];
             values[kept] = value;
-            kept += (bits_of(value) & INT32_MAX) != 0;
+            kept += (nes_float_bits(value) & INT32_MAX) != 0;
         }
         block->offsets[row + 1] = kept;
     }
@@ -128,14 +114,14 @@ static bool sort_by_bitmap(nes_canon *canon, uint32_t *features, float *values, 
         uint64_t bit = (uint64_t)1 << features[i] % 64;
         repeats |= seen[features[i] / 64] & bit;
         seen[features[i] / 64] |= bit;
-        canon->sums[features[i]] = values[i];
+        canon->by_feature[features[i]] = values[i];
     }
     if (repeats)
         return false;
     for (int64_t word = 0, at = 0; word < n_words; word++)
         for (uint64_t bits = seen[word]; bits; bits &= bits - 1, at++) {
             features[at] = (uint32_t)(word * 64 + __builtin_ctzll(bits));
-            values[at] = canon->sums[features[at]];
+            values[at] = canon->by_feature[features[at]];
         }
     return true;
 }
@@ -151,13 +137,12 @@ static int compare_keys(const void *a, const void *b)
 static void sort_and_sum(uint64_t *keys, uint32_t *features, float *values, int64_t count)
 {
     for (int64_t i = 0; i < count; i++)
-        keys[i] = (uint64_t)features[i] << 32 | bits_of(values[i]);
+        keys[i] = (uint64_t)features[i] << 32 | nes_float_bits(values[i]);
     qsort(keys, (size_t)count, sizeof *keys, compare_keys);
     double sum = 0;
     for (int64_t i = 0, first = 0; i < count; i++) {
-        uint32_t bits = (uint32_t)keys[i];
         features[i] = (uint32_t)(keys[i] >> 32);
-        memcpy(&values[i], &bits, sizeof bits);
+        values[i] = nes_bits_float((uint32_t)keys[i]);
         if (features[i] != features[first]) {
             first = i;
             sum = 0;
@@ -191,10 +176,9 @@ bool nes_canon_apply(nes_canon *canon, nes_block *block, nes_flaw *flaw)
 {
     const int64_t *offsets = block->offsets, *count = offsets + block->n_cells;
     if (!canon->dense) {
-        if (!all_below(block->features, *count, (uint32_t)canon->n_stored))
-            for (int64_t at = 0; at < *count; at++)
-                if (block->features[at] >= canon->n_stored)
-                    return blame(block, at, true, flaw);
+        int64_t bad = nes_find_out_of_range(block->features, *count, (uint32_t)canon->n_stored);
+        if (bad >= 0)
+            return blame(block, bad, true, flaw);
     } else if (all_finite_and_nonzero(block->values, *count)) {
         number_columns(block, (uint32_t)canon->n_stored);
         if (!canon->map)

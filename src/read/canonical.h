@@ -13,7 +13,7 @@ typedef struct nes_canon {
     int64_t n_features;  /* and after the map */
     const uint32_t *map; /* stored feature to feature or NES_LEFT_OUT; NULL for no change */
     uint64_t *seen, *keys;
-    float *sums;
+    float *by_feature;
 } nes_canon;
 
 /* The first entry that cannot be read: its row within the block, and the cause. */

@@ -110,6 +110,17 @@ NES_VECTORISED void nes_convert_shuffled(const uint8_t *in, int64_t stride, nes_
     }
 }
 
+NES_VECTORISED int64_t nes_find_out_of_range(const uint32_t *indices, int64_t count, uint32_t limit)
+{
+    uint32_t top = 0;
+    for (int64_t i = 0; i < count; i++)
+        top = NES_MAX(top, indices[i]);
+    for (int64_t i = 0; top >= limit && i < count; i++)
+        if (indices[i] >= limit)
+            return i;
+    return -1;
+}
+
 NES_VECTORISED int64_t nes_gather_nonzeros(const float *values, int64_t count, uint32_t *positions,
                                            float *kept)
 {

@@ -4,7 +4,7 @@
 
 #include "read/convert.h"
 
-enum { SHORTEST_RUN = 1 << 16, LONGEST_RUN = 1 << 20, WIDEST_STRIPE = 16 << 20 };
+enum { SHORTEST_RUN = 1 << 15, LONGEST_RUN = 1 << 20, WIDEST_STRIPE = 16 << 20 };
 
 typedef struct worker {
     nes_array_reader *index_reader, *value_reader;
@@ -33,24 +33,39 @@ static inline nes_entry place(const nes_placement *placement, int64_t row, int64
                        placement->first_feature + feature, value};
 }
 
+NES_VECTORISED static void place_row(nes_placement placement, int64_t row, nes_span part,
+                                     const worker *self)
+{
+    const uint32_t *restrict indices = self->indices;
+    const float *restrict values = self->values;
+    nes_entry *restrict entries = self->entries;
+    for (int64_t i = part.first; i < part.end; i++)
+        entries[i] = place(&placement, row, indices[i], values[i]);
+}
+
+static int64_t row_of_entry(const nes_stored *matrix, int64_t entry)
+{
+    int64_t row = 0;
+    for (int64_t end = matrix->n_rows; end - row > 1;)
+        *(matrix->offsets[(row + end) / 2] <= entry ? &row : &end) = (row + end) / 2;
+    return row;
+}
+
 static nes_status place_sparse(const copy *all, worker *self, nes_span run, nes_error *error)
 {
     const nes_stored *matrix = all->matrix;
-    const nes_placement placement = all->placement;
-    const uint32_t *indices = self->indices;
-    int64_t row = 0, count = run.end - run.first, n_columns = matrix->n_columns;
-    for (int64_t end = matrix->n_rows; end - row > 1;)
-        *(matrix->offsets[(row + end) / 2] <= run.first ? &row : &end) = (row + end) / 2;
-    for (int64_t i = 0; i < count; row++)
-        for (int64_t end = NES_MIN(matrix->offsets[row + 1] - run.first, count); i < end; i++) {
-            if (indices[i] >= n_columns)
-                return NES_FAIL(error, NES_BAD_INPUT,
-                                "%s: indices has %d at position %lld, out of range for %lld",
-                                all->name, (int32_t)indices[i], (long long)(run.first + i),
-                                (long long)n_columns);
-            self->entries[i] = place(&placement, row, indices[i], self->values[i]);
-        }
-    self->count = count;
+    self->count = run.end - run.first;
+    int64_t bad = nes_find_out_of_range(self->indices, self->count, (uint32_t)matrix->n_columns);
+    if (bad >= 0)
+        return NES_FAIL(error, NES_BAD_INPUT,
+                        "%s: indices has %d at position %lld, out of range for %lld", all->name,
+                        (int32_t)self->indices[bad], (long long)(run.first + bad),
+                        (long long)matrix->n_columns);
+    nes_span part = {0, 0};
+    for (int64_t row = row_of_entry(matrix, run.first); part.end < self->count; row++) {
+        part = (nes_span){part.end, NES_MIN(matrix->offsets[row + 1], run.end) - run.first};
+        place_row(all->placement, row, part, self);
+    }
     return NES_OK;
 }
 
@@ -81,8 +96,7 @@ static void place_dense(const copy *all, worker *self, nes_span run)
 
 static nes_span run_of(const copy *all, int64_t index)
 {
-    return index < 0 ? (nes_span){0}
-                     : (nes_span){index * all->run, NES_MIN((index + 1) * all->run, all->length)};
+    return index < 0 ? (nes_span){0} : nes_piece_of(index, all->run, all->length);
 }
 
 static nes_status decode_run(void *context, nes_item item, nes_error *error)

@@ -8,6 +8,7 @@
 #include "read/spool.h"
 
 #include "read/stored.h"
+#include "shapes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +16,7 @@
 
 /* In words. More memory than is ample gains no speed. */
 enum { SMALLEST_PAGE = 512, AMPLE_PAGE = 1 << 12, AMPLE_POOL = 1 << 23 };
-enum { PAGES_IF_ORDERED = 64, SHORT = 1 << 8, FEATURE_AT = 9, COUNT_AT = 25 };
+enum { PAGES_IF_ORDERED = 64, TILE = 1024, SHORT = 1 << 8, FEATURE_AT = 9, COUNT_AT = 25 };
 
 typedef struct piece {
     int64_t start; /* in words */
@@ -73,7 +74,8 @@ nes_status nes_spool_open(const nes_job *job, const char *name, int64_t n_cells,
     int64_t ample = NES_CLAMP(AMPLE_POOL / n_buckets, AMPLE_PAGE, NES_SPOOL_PAGE);
     self->page_words = NES_CLAMP(room / n_buckets, SMALLEST_PAGE, ample);
     self->n_pages = NES_CLAMP(room / self->page_words, 1, n_buckets);
-    self->pool = malloc((size_t)(self->n_pages * self->page_words) * sizeof *self->pool);
+    size_t pool_bytes = (size_t)(self->n_pages * self->page_words) * sizeof *self->pool;
+    self->pool = nes_will_fill(malloc(pool_bytes), pool_bytes);
     if (!self->pool)
         return NES_FAIL_MEMORY(error);
     return nes_open_scratch(job->scratch.text, &self->fd, error);
@@ -131,19 +133,18 @@ static nes_status make_room(nes_spool *spool, bucket *owner, nes_error *error)
     return NES_OK;
 }
 
-static inline uint32_t *encode(nes_entry entry, uint32_t *out)
+NES_VECTORISED static void encode(const nes_entry *restrict entries, int count,
+                                  uint32_t *restrict words)
 {
-    uint32_t word = entry.feature << FEATURE_AT | entry.cell % NES_BUCKET_CELLS, bits;
-    /* Adding 2^23 leaves a whole number in the lowest bits. */
-    float lifted = entry.value + 0x1p23F;
-    memcpy(&bits, &lifted, sizeof bits);
-    if (entry.feature <= UINT16_MAX && entry.value == (float)(int32_t)(bits & 127)) {
-        *out = bits << COUNT_AT | word | SHORT;
-        return out + 1;
+    for (int i = 0; i < count; i++) {
+        nes_entry entry = entries[i];
+        /* Adding 2^23 leaves a whole number in the lowest bits. */
+        uint32_t bits = nes_float_bits(entry.value + 0x1p23F);
+        uint32_t fits =
+            (entry.feature <= UINT16_MAX) & (entry.value == (float)(int32_t)(bits & 127));
+        words[i] = entry.feature << FEATURE_AT | entry.cell % NES_BUCKET_CELLS |
+                   (-fits & (bits << COUNT_AT | SHORT));
     }
-    *out = word;
-    memcpy(out + 1, &entry.value, sizeof entry.value);
-    return out + 2;
 }
 
 nes_status nes_spool_add(nes_spool *spool, const nes_entry *entries, int64_t count,
@@ -151,19 +152,27 @@ nes_status nes_spool_add(nes_spool *spool, const nes_entry *entries, int64_t cou
 {
     bucket *buckets = spool->buckets.data;
     int64_t *counts = (int64_t *)spool->offsets.data + 1;
-    for (const nes_entry *entry = entries, *end = entries + count; entry < end;) {
-        uint32_t number = entry->cell / NES_BUCKET_CELLS;
-        bucket *owner = &buckets[number];
-        if (!owner->end || owner->end - owner->at < 2)
-            NES_TRY(make_room(spool, owner, error));
-        uint32_t *at = owner->at;
-        const nes_entry *most = entry + NES_MIN((owner->end - at) / 2, end - entry);
-        __builtin_prefetch(at + 32);
-        do {
-            counts[entry->cell]++;
-            at = encode(*entry++, at);
-        } while (entry < most && entry->cell / NES_BUCKET_CELLS == number);
-        owner->at = at;
+    for (; count > 0; entries += TILE, count -= TILE) {
+        uint32_t words[TILE];
+        int n = (int)NES_MIN(count, TILE);
+        encode(entries, n, words);
+        for (int64_t i = 0; i < n;) {
+            uint32_t number = entries[i].cell / NES_BUCKET_CELLS;
+            bucket *owner = &buckets[number];
+            if (!owner->end || owner->end - owner->at < 2)
+                NES_TRY(make_room(spool, owner, error));
+            uint32_t *at = owner->at;
+            int64_t most = NES_MIN(i + (owner->end - at) / 2, n);
+            do {
+                counts[entries[i].cell]++;
+                *at++ = words[i];
+                if (!(words[i] & SHORT))
+                    *at++ = nes_float_bits(entries[i].value);
+            } while (++i < most && entries[i].cell / NES_BUCKET_CELLS == number);
+            owner->at = at;
+            __builtin_prefetch(at + 16);
+            __builtin_prefetch(at + 32);
+        }
     }
     return NES_OK;
 }
@@ -185,34 +194,51 @@ int64_t nes_spool_held_bytes(const nes_spool *spool)
     return (int64_t)(spool->buckets.size + spool->pieces.size);
 }
 
+/* Hands the words of a page to the block's cells. A short entry stays one word, which halves the
+ * places in memory that are being written to at once. */
+static void deal(const uint32_t *page, int32_t count, const nes_block *block, int64_t *places)
+{
+    uint32_t *words = block->features;
+    float *values = block->values;
+    uint32_t first = (uint32_t)(block->first % NES_BUCKET_CELLS);
+    uint32_t n_cells = (uint32_t)block->n_cells;
+    for (const uint32_t *end = page + count; page < end;) {
+        uint32_t word = *page++, cell = word % NES_BUCKET_CELLS - first;
+        if (cell >= n_cells) {
+            page += !(word & SHORT);
+            continue;
+        }
+        int64_t place = places[cell]++;
+        words[place] = word;
+        __builtin_prefetch(words + place + 16);
+        if (!(word & SHORT))
+            memcpy(values + place, page++, sizeof *values);
+    }
+}
+
+/* Turns the dealt words into features, and those of short entries into values too. */
+NES_VECTORISED static void decode(uint32_t *restrict words, float *restrict values, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        uint32_t word = words[i], is_short = word & SHORT ? UINT32_MAX : 0;
+        uint32_t small = nes_float_bits((float)(int32_t)(word >> COUNT_AT));
+        values[i] = nes_bits_float((small & is_short) | (nes_float_bits(values[i]) & ~is_short));
+        words[i] = word >> FEATURE_AT & ~(is_short << 16);
+    }
+}
+
 nes_status nes_spool_read(const nes_spool *spool, nes_block *block, uint32_t *page,
                           nes_error *error)
 {
     const piece *pieces = spool->pieces.data;
-    uint32_t *features = block->features;
-    float *values = block->values;
-    uint32_t first = (uint32_t)(block->first % NES_BUCKET_CELLS),
-             n_cells = (uint32_t)block->n_cells;
     int64_t places[NES_BUCKET_CELLS];
-    memcpy(places, block->offsets, n_cells * sizeof *places);
+    memcpy(places, block->offsets, (size_t)block->n_cells * sizeof *places);
     uint32_t head = ((const bucket *)spool->buckets.data)[block->first / NES_BUCKET_CELLS].head;
     for (const piece *at = pieces + head; at != pieces; at = pieces + at->next) {
         NES_TRY(nes_read_at(spool->fd, page, (size_t)at->count * sizeof *page,
                             at->start * (int64_t)sizeof *page, spool->job->scratch.text, error));
-        for (int32_t i = 0, count = at->count; i < count; i++) {
-            uint32_t word = page[i], cell = word % NES_BUCKET_CELLS - first;
-            uint32_t feature = word >> FEATURE_AT;
-            float value = (float)(int32_t)(word >> COUNT_AT);
-            if (word & SHORT)
-                feature &= UINT16_MAX;
-            else
-                memcpy(&value, &page[++i], sizeof value);
-            if (cell >= n_cells)
-                continue;
-            int64_t place = places[cell]++;
-            features[place] = feature;
-            values[place] = value;
-        }
+        deal(page, at->count, block, places);
     }
+    decode(block->features, block->values, block->offsets[block->n_cells]);
     return NES_OK;
 }

@@ -20,11 +20,16 @@ static nes_status count_block(void *context, const nes_block *block, nes_error *
     (void)error;
     tally *span = context;
     int64_t count = block->offsets[block->n_cells];
-    double sum = 0;
-#pragma omp simd reduction(+ : sum) simdlen(8)
-    for (int64_t e = 0; e < count; e++)
-        sum += block->values[e];
-    span->sum += sum;
+    enum { LANES = 16 }; /* one running sum would wait for each addition */
+    double sums[LANES] = {0};
+    int64_t e = 0;
+    for (; e + LANES <= count; e += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            sums[lane] += block->values[e + lane];
+    for (; e < count; e++)
+        span->sum += block->values[e];
+    for (int lane = 0; lane < LANES; lane++)
+        span->sum += sums[lane];
     span->n_nonzeros += count;
     return NES_OK;
 }
