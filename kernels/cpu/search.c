@@ -1,206 +1,265 @@
-/* Nearest neighbours. Queries lie across the lanes and points are broadcast, so a query's current
- * k-th distance is a lane too and most tiles end in one comparison. Candidates collect in a list of
- * twice k, which is cut back by selection when it fills. */
+/* Nearest neighbours. A sieve in 16-bit integers, at a quarter of the operations, gives a lower
+ * bound on each distance; only the few pairs that it cannot rule out are measured. So the result is
+ * that of measuring all. Queries lie across the lanes and points are broadcast. */
 #include "cpu/lane.h"
 
-#include <stdlib.h>
+#include <float.h>
 
-/* Sums only grow, and the leading PCs often settle that a block is too far. */
-enum { LEADING = 12, POINTS = LANES == 16 ? 8 : 4, VECTORS = 2, TILE = VECTORS * LANES };
+enum { POINTS = LANES == 16 ? 8 : 4, VECTORS = 2, TILE = VECTORS * LANES, KEYS = LANES / 2 };
+/* A visit's points are rounded in batches of at most MOST_WORDS. Pairs that pass the sieve wait
+ * until there are PENDING, so that their measurements overlap. */
+enum { MOST_WORDS = 1 << 18, PENDING = 32, LINE_BYTES = 64 };
 
-static int compare_keys(const void *a, const void *b)
-{
-    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
-}
+/* A row less the centre is scaled to this length and rounded, so products fit in 31 bits. */
+#define LENGTH 32000.0F
 
-static void sort_into(const uint64_t *restrict keys, int32_t n, uint64_t *restrict sorted)
-{
-    if (n > 32 * LANES) {
-        qsort(memcpy(sorted, keys, n * sizeof *keys), n, sizeof *keys, compare_keys);
-        return;
-    }
-    for (int32_t i = 0; i < n; i++) {
-        int64_t rank = 0;
-        for (int32_t j = 0; j < n; j++)
-            rank += (int64_t)keys[j] < (int64_t)keys[i];
-        sorted[rank] = keys[i];
-    }
-}
+/* The squared distance of two rows is at least a.floor + b.floor - 2 a.unit b.unit (a . b). */
+typedef struct rounded_row {
+    float floor, unit;
+    uint32_t words[]; /* word w holds the features w and n_words + w */
+} rounded_row;
 
-typedef struct shortlists {
+typedef struct sieve {
     const nes_search *search;
-    int32_t capacity;
-    uint64_t *keys;
-    int32_t *counts;
-    float *limits; /* nothing farther can be among the best */
-} shortlists;
+    const float *centre;
+    int32_t n_words;
+    float slack; /* the error of the bound, over the sum of the two squared lengths */
+    int64_t row_bytes, list_keys;
+    char *queries, *points; /* rounded rows */
+    uint64_t *lists;        /* each query's best keys, in order */
+} sieve;
 
-static void cut_back(const shortlists *lists, int32_t query)
+INLINE vec difference(const float *a, const float *b, int32_t first, int32_t end)
 {
-    int32_t k = lists->search->k;
-    uint64_t *keys = lists->keys + (int64_t)query * lists->capacity;
-    nes_select_smallest(keys, lists->counts[query], k);
-    lists->counts[query] = k;
-    lists->limits[query] = nes_key_distance(keys[k - 1]);
+    int count = NES_MIN(end - first, LANES);
+    return v_load_first(a + first, count) - v_load_first(b + first, count);
+}
+
+INLINE float distance(const float *a, const float *b, int32_t n_features)
+{
+    int32_t whole = (n_features - 1) & -LANES;
+    vec sum = difference(a, b, whole, n_features);
+    sum *= sum;
+    for (int32_t f = 0; f < whole; f += LANES) {
+        vec delta = v_load(a + f) - v_load(b + f);
+        sum = v_fma(delta, delta, sum);
+    }
+    return v_sum(sum);
+}
+
+INLINE rounded_row *row_at(const sieve *self, char *rows, int64_t at)
+{
+    return (rounded_row *)(rows + at * self->row_bytes);
+}
+
+/* If the length overflows, the bound is NaN and rules nothing out. */
+INLINE void round_row(const sieve *self, const float *row, rounded_row *rounded)
+{
+    int32_t n_features = self->search->n_features, n_words = self->n_words;
+    float square = distance(row, self->centre, n_features), positive = square + 1e-30F;
+    rounded->floor = square - self->slack * positive;
+    rounded->unit = sqrtf(positive) * (1 / LENGTH);
+    /* Adding `whole` leaves the nearest integer in the low bits. */
+    vec scale = v_set(1 / rounded->unit), whole = v_set(0x1.8p23F);
+    for (int32_t w = 0; w < n_words; w += LANES) {
+        vec low = v_fma(difference(row, self->centre, w, n_words), scale, whole);
+        vec high = v_fma(difference(row, self->centre, n_words + w, n_features), scale, whole);
+        v_store((float *)rounded->words + w, (vec)(((uvec)low & 0xffff) | (uvec)high << 16));
+    }
+}
+
+INLINE void insert(uint64_t *list, int64_t length, uint64_t key)
+{
+    key_vec before = {0};
+    for (int64_t at = 0; at < length; at += KEYS) {
+        key_vec own = (key_vec)v_load(list + at);
+        v_store((float *)(list + at), (vec)v_insert_key(key, before, own));
+        before = own;
+    }
 }
 
 typedef struct query_tile {
-    int32_t queries[TILE], own_ids[TILE];
-    float limits[TILE];
-    float *columns; /* n_features x TILE */
+    const float *rows[TILE];
+    uint64_t *lists[TILE];
+    int32_t own_ids[TILE];
+    float floors[TILE], factors[TILE], limits[TILE]; /* a limit is the k-th distance so far */
+    uint32_t *columns;                               /* n_words x TILE */
+    uint32_t n_pending, pending[PENDING + POINTS * TILE]; /* point * TILE + lane */
 } query_tile;
 
-/* Offers the marked distances of a block, bit by bit: point-major, n_vectors * LANES a point. */
-INLINE void offer(const shortlists *lists, query_tile *tile, uint64_t marks, const float *distances,
-                  int across, int32_t first_id)
+static void measure_pending(const sieve *self, query_tile *tile, const nes_visit *batch)
 {
-    for (; marks; marks &= marks - 1) {
-        int at = __builtin_ctzll(marks), lane = at % across;
-        int32_t query = tile->queries[lane], id = first_id + at / across;
-        int32_t count = lists->counts[query];
-        lists->keys[(int64_t)query * lists->capacity + count] = nes_key(distances[at], id);
-        lists->counts[query] = count += id != tile->own_ids[lane];
-        if (count == lists->capacity) {
-            cut_back(lists, query);
-            tile->limits[lane] = lists->limits[query];
-        }
+    const int32_t n_features = self->search->n_features, k = self->search->k;
+    const uint32_t count = tile->n_pending;
+    uint64_t keys[NES_COUNT(tile->pending)];
+    for (uint32_t at = 0; at < count; at++) {
+        uint32_t lane = tile->pending[at] % TILE;
+        int64_t point = tile->pending[at] / TILE;
+        int32_t id = batch->first_id + (int32_t)point;
+        keys[at] =
+            nes_key(distance(tile->rows[lane], batch->points + point * n_features, n_features), id) |
+            -(uint64_t)(id == tile->own_ids[lane]);
     }
+    for (int64_t at = 0, length = self->list_keys; at < count; at++)
+        insert(tile->lists[tile->pending[at] % TILE], length, keys[at]);
+    for (uint32_t at = 0; at < count; at++) {
+        uint32_t lane = tile->pending[at] % TILE;
+        tile->limits[lane] = nes_key_distance(tile->lists[lane][k - 1]);
+    }
+    tile->n_pending = 0;
 }
 
-INLINE void add_features(const query_tile *tile, int n_vectors, int n_points, const float *points,
-                         int32_t n_features, int32_t first, int32_t end, vec sums[POINTS][VECTORS])
+/* Most words have at most two marks, which are noted without a branch. */
+INLINE void note_marks(query_tile *tile, uint64_t marks, uint32_t first)
 {
-    for (int32_t f = first; f < end; f++) {
-        vec queries[VECTORS];
+    uint32_t *next = tile->pending + tile->n_pending;
+    tile->n_pending += __builtin_popcountll(marks);
+    do {
+        UNROLLED_FOR (int i = 0; i < 2; i++) {
+            *next++ = first + __builtin_ctzll(marks | 1ULL << 63);
+            marks &= marks - 1;
+        }
+    } while (marks);
+}
+
+/* `live` has a bit for each lane that holds a query. */
+INLINE void sift_points(const sieve *self, query_tile *tile, int n_vectors, uint32_t live,
+                        int32_t first, int n_points)
+{
+    ivec dots[POINTS][VECTORS] = {0};
+    for (int64_t w = 0, n_words = self->n_words; w < n_words; w++) {
+        ivec queries[VECTORS];
         UNROLLED_FOR (int v = 0; v < n_vectors; v++)
-            queries[v] = v_load(tile->columns + f * TILE + v * LANES);
+            queries[v] = (ivec)v_load(tile->columns + w * TILE + v * LANES);
         UNROLLED_FOR (int p = 0; p < n_points; p++) {
-            vec point = v_set(points[(int64_t)p * n_features + f]);
-            UNROLLED_FOR (int v = 0; v < n_vectors; v++) {
-                vec difference = queries[v] - point;
-                sums[p][v] = v_fma(difference, difference, sums[p][v]);
-            }
+            uvec point = (uvec){0} + row_at(self, self->points, first + p)->words[w];
+            UNROLLED_FOR (int v = 0; v < n_vectors; v++)
+                dots[p][v] += v_dot_pairs(queries[v], (ivec)point);
         }
     }
-}
-
-INLINE bool any_within(const query_tile *tile, int n_vectors, int n_points,
-                       vec sums[POINTS][VECTORS])
-{
-    unsigned marks = 0;
-    UNROLLED_FOR (int v = 0; v < n_vectors; v++) {
-        vec least = sums[0][v];
-        UNROLLED_FOR (int p = 1; p < n_points; p++)
-            least = v_min(least, sums[p][v]);
-        marks |= v_not_above(least, v_load(tile->limits + v * LANES));
-    }
-    return marks;
-}
-
-INLINE void scan_block(const shortlists *lists, query_tile *tile, int n_vectors, int n_points,
-                       const float *points, int32_t first_id)
-{
-    int32_t n_features = lists->search->n_features, leading = NES_MIN(n_features, LEADING);
-    vec sums[POINTS][VECTORS] = {0};
-    add_features(tile, n_vectors, n_points, points, n_features, 0, leading, sums);
-    if (!any_within(tile, n_vectors, n_points, sums))
-        return;
-    add_features(tile, n_vectors, n_points, points, n_features, leading, n_features, sums);
-    int across = n_vectors * LANES;
-    float distances[POINTS * TILE];
     uint64_t marks[POINTS * TILE / 64 + 1] = {0};
     UNROLLED_FOR (int p = 0; p < n_points; p++) {
+        const rounded_row *point = row_at(self, self->points, first + p);
+        uint32_t near = 0;
         UNROLLED_FOR (int v = 0; v < n_vectors; v++) {
-            int at = p * across + v * LANES;
-            v_store(distances + at, sums[p][v]);
-            marks[at / 64] |= (uint64_t)v_not_above(sums[p][v], v_load(tile->limits + v * LANES))
-                              << at % 64;
+            vec bound = v_fma(__builtin_convertvector(dots[p][v], vec) * point->unit,
+                              v_load(tile->factors + v * LANES), v_set(point->floor));
+            vec room = v_load(tile->limits + v * LANES) - v_load(tile->floors + v * LANES);
+            near |= v_not_above(bound, room) << v * LANES;
         }
+        marks[p * TILE / 64] |= (uint64_t)(near & live) << p * TILE % 64;
     }
-    for (int at = 0; at < n_points * across; at += 64)
-        offer(lists, tile, marks[at / 64], distances + at, across, first_id + at / across);
+    UNROLLED_FOR (int at = 0; at < n_points * TILE; at += 64)
+        note_marks(tile, marks[at / 64], first * TILE + at);
 }
 
-INLINE void scan_points(const shortlists *lists, query_tile *tile, int n_vectors,
-                        const nes_visit *visit)
+INLINE void sift_batch(const sieve *self, query_tile *tile, int n_vectors, int count,
+                       const nes_visit *batch)
 {
-    int64_t n_features = lists->search->n_features;
-    /* Similar cells tend to lie side by side, so starting at the queries tightens the limits soon.
-     */
-    int32_t whole = visit->n_points / POINTS * POINTS,
-            own = tile->own_ids[0] - visit->first_id - 2 * TILE;
+    uint32_t live = (uint32_t)((1ULL << count) - 1);
+    /* Similar cells tend to lie side by side, so starting at the queries fills the lists well. */
+    int32_t whole = batch->n_points / POINTS * POINTS,
+            own = tile->own_ids[0] - batch->first_id - 2 * TILE;
     for (int32_t done = 0, at = own > 0 && own < whole ? own / POINTS * POINTS : 0; done < whole;
          done += POINTS) {
-        scan_block(lists, tile, n_vectors, POINTS, visit->points + at * n_features,
-                   visit->first_id + at);
+        sift_points(self, tile, n_vectors, live, at, POINTS);
+        if (tile->n_pending >= PENDING)
+            measure_pending(self, tile, batch);
         at = at + POINTS < whole ? at + POINTS : 0;
     }
-    for (int32_t at = whole; at < visit->n_points; at++)
-        scan_block(lists, tile, n_vectors, 1, visit->points + at * n_features,
-                   visit->first_id + at);
+    for (int32_t at = whole; at < batch->n_points; at++)
+        sift_points(self, tile, n_vectors, live, at, 1);
+    measure_pending(self, tile, batch);
 }
 
-static void visit_tile(const shortlists *lists, const nes_visit *visit, int32_t first,
-                       float *columns)
+INLINE void prefetch(const void *bytes, int64_t size)
 {
-    const nes_search *search = lists->search;
-    int32_t count = NES_MIN(TILE, visit->n_queries - first);
+    for (int64_t at = 0; at < NES_MIN(size, 4 * LINE_BYTES); at += LINE_BYTES)
+        __builtin_prefetch((const char *)bytes + at, 0, 2);
+}
+
+static int32_t query_at(const nes_visit *visit, int32_t at)
+{
+    return visit->queries ? visit->queries[at] : at;
+}
+
+static void visit_tile(const sieve *self, const nes_visit *batch, int32_t first, uint32_t *columns)
+{
+    const nes_search *search = self->search;
+    int count = NES_MIN(TILE, batch->n_queries - first);
     query_tile tile = {.columns = columns};
-    for (int lane = 0; lane < nes_round_up(count, LANES); lane++) {
-        int32_t at = first + NES_MIN(lane, count - 1);
-        int32_t query = tile.queries[lane] = visit->queries ? visit->queries[at] : at;
-        tile.own_ids[lane] = search->first_id < 0 ? -1 : search->first_id + query;
-        tile.limits[lane] = lane < count ? lists->limits[query] : -1;
-        const float *row = search->queries + (int64_t)query * search->n_features;
-        for (int32_t f = 0; f < search->n_features; f++)
-            columns[f * TILE + lane] = row[f];
+    for (int lane = 0; lane < count; lane++) {
+        int64_t query = query_at(batch, first + lane);
+        int64_t later = query_at(batch, NES_MIN(first + lane + TILE, batch->n_queries - 1));
+        prefetch(row_at(self, self->queries, later), self->row_bytes);
+        prefetch(self->lists + later * self->list_keys, self->list_keys * 8);
+        prefetch(search->queries + later * search->n_features, search->n_features * 4);
+        const rounded_row *rounded = row_at(self, self->queries, query);
+        tile.rows[lane] = search->queries + query * search->n_features;
+        tile.lists[lane] = self->lists + query * self->list_keys;
+        tile.own_ids[lane] = search->first_id < 0 ? -1 : search->first_id + (int32_t)query;
+        tile.floors[lane] = rounded->floor;
+        tile.factors[lane] = -2 * rounded->unit;
+        tile.limits[lane] = nes_key_distance(tile.lists[lane][search->k - 1]);
+#pragma GCC unroll 4
+        for (int64_t w = 0, n_words = self->n_words; w < n_words; w++)
+            memcpy(columns + w * TILE + lane, rounded->words + w, sizeof *columns);
     }
     if (count > LANES)
-        scan_points(lists, &tile, 2, visit);
+        sift_batch(self, &tile, 2, count, batch);
     else
-        scan_points(lists, &tile, 1, visit);
+        sift_batch(self, &tile, 1, count, batch);
 }
 
-static void load_list(const shortlists *lists, int32_t query)
+/* Inside a parallel region. */
+static void run_visit(const sieve *self, const nes_visit *visit, int32_t batch_points,
+                      uint32_t *columns)
 {
-    int32_t k = lists->search->k, count = 0;
-    const uint64_t *found = lists->search->found + (int64_t)query * k;
-    for (; count < k && found[count] != NES_NO_NEIGHBOUR; count++)
-        lists->keys[(int64_t)query * lists->capacity + count] = found[count];
-    lists->counts[query] = count;
-    lists->limits[query] = count == k ? nes_key_distance(found[k - 1]) : INFINITY;
+    int64_t width = self->search->n_features;
+    for (int64_t first = 0; first < visit->n_points; first += batch_points) {
+        nes_visit batch = {visit->points + first * width,
+                           (int32_t)NES_MIN(batch_points, visit->n_points - first),
+                           visit->first_id + (int32_t)first, visit->queries, visit->n_queries};
+#pragma omp for
+        for (int32_t point = 0; point < batch.n_points; point++)
+            round_row(self, batch.points + point * width, row_at(self, self->points, point));
+#pragma omp for
+        for (int32_t query = 0; query < batch.n_queries; query += TILE)
+            visit_tile(self, &batch, query, columns);
+    }
 }
 
 nes_status CPU(search)(nes_lane *lane, const nes_search *search, nes_error *error)
 {
-    int32_t k = search->k, n = search->n_queries;
-    shortlists lists = {.search = search, .capacity = 2 * k};
+    int64_t n = search->n_queries, k = search->k, width = search->n_features;
+    /* The bound loosens with the distance from the centre, so a query serves as that. */
+    sieve self = {search, search->queries + n / 2 * width, (int32_t)nes_divide_up(width, 2),
+                  1.01F * sqrtf((float)width) / LENGTH + (float)(width + 16) * FLT_EPSILON};
+    self.row_bytes = (int64_t)sizeof(rounded_row) + 4 * nes_round_up(self.n_words, LANES);
+    self.list_keys = nes_round_up(k, KEYS);
+    int32_t batch_points = (int32_t)NES_MAX(4 * MOST_WORDS / self.row_bytes, POINTS);
     lane->n_taken = 0;
-    lists.keys = TAKE(lane, uint64_t, (int64_t)n * lists.capacity);
-    lists.counts = TAKE(lane, int32_t, n);
-    lists.limits = TAKE(lane, float, n);
-    int64_t tile_floats = (int64_t)search->n_features * TILE;
-    float *columns = TAKE(lane, float, lane->n_threads *tile_floats);
+    self.lists = TAKE(lane, uint64_t, n * self.list_keys);
+    self.queries = TAKE(lane, char, n * self.row_bytes);
+    self.points = TAKE(lane, char, batch_points * self.row_bytes);
+    uint32_t *columns = TAKE(lane, uint32_t, (int64_t)lane->n_threads * self.n_words * TILE);
     NES_TRY(NES_CHECK_ARENA(&lane->arena, error));
     PARALLEL(lane)
     {
 #pragma omp for
-        for (int32_t query = 0; query < n; query++)
-            load_list(&lists, query);
-        for (const nes_visit *visit = search->visits; visit < search->visits + search->n_visits;
-             visit++) {
-#pragma omp for
-            for (int32_t first = 0; first < visit->n_queries; first += TILE)
-                visit_tile(&lists, visit, first, columns + omp_get_thread_num() * tile_floats);
+        for (int64_t query = 0; query < n; query++) {
+            round_row(&self, search->queries + query * width, row_at(&self, self.queries, query));
+            for (int64_t at = 0; at < self.list_keys; at++)
+                self.lists[query * self.list_keys + at] =
+                    at < k ? search->found[query * k + at] : NES_NO_NEIGHBOUR;
         }
+        for (int32_t at = 0; at < search->n_visits; at++)
+            run_visit(&self, search->visits + at, batch_points,
+                      columns + (int64_t)omp_get_thread_num() * self.n_words * TILE);
 #pragma omp for
-        for (int32_t query = 0; query < n; query++) {
-            if (lists.counts[query] > k)
-                cut_back(&lists, query);
-            sort_into(lists.keys + (int64_t)query * lists.capacity, lists.counts[query],
-                      search->found + (int64_t)query * k);
-        }
+        for (int64_t query = 0; query < n; query++)
+            memcpy(search->found + query * k, self.lists + query * self.list_keys,
+                   k * sizeof *search->found);
     }
     return NES_OK;
 }

@@ -9,12 +9,17 @@
 #include <immintrin.h>
 #define LANES 16
 #define NATIVE(name) _mm512_##name
+typedef __m512i native_ints;
 #elif defined(__AVX2__) && defined(__FMA__)
 #include <immintrin.h>
 #define LANES 8
 #define NATIVE(name) _mm256_##name
+typedef __m256i native_ints;
 #else
 #define LANES 4
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
@@ -22,6 +27,8 @@
 
 typedef float vec __attribute__((vector_size(LANES * 4)));
 typedef int32_t ivec __attribute__((vector_size(LANES * 4)));
+typedef uint32_t uvec __attribute__((vector_size(LANES * 4)));
+typedef uint64_t key_vec __attribute__((vector_size(LANES * 4)));
 
 INLINE vec v_set(float x)
 {
@@ -66,15 +73,30 @@ INLINE vec v_max(vec a, vec b)
 }
 #endif
 
-/* v_reciprocal is good to 12 bits. v_not_above has a bit for each lane where a <= b. */
+/* Each lane holds two 16-bit numbers; this is the dot product of those of a and b. */
+#ifdef NATIVE
+#define v_dot_pairs(a, b) ((ivec)NATIVE(madd_epi16)((native_ints)(a), (native_ints)(b)))
+#elif defined(__SSE2__)
+#define v_dot_pairs(a, b) ((ivec)_mm_madd_epi16((__m128i)(a), (__m128i)(b)))
+#else
+INLINE ivec v_dot_pairs(ivec a, ivec b)
+{
+    return ((ivec)((uvec)a << 16) >> 16) * ((ivec)((uvec)b << 16) >> 16) + (a >> 16) * (b >> 16);
+}
+#endif
+
+/* v_reciprocal is good to 12 bits. v_not_above has a bit for each lane where a > b is false.
+ * v_load_first reads only the first `count` floats, at most LANES, and gives zeros for the rest. */
 #if LANES == 16
 #define v_reciprocal(v) ((vec)_mm512_rcp14_ps(v))
-#define v_not_above(a, b) ((unsigned)_mm512_cmp_ps_mask(a, b, _CMP_LE_OQ))
+#define v_not_above(a, b) ((unsigned)_mm512_cmp_ps_mask(a, b, _CMP_NGT_UQ))
+#define v_load_first(from, count) ((vec)_mm512_maskz_loadu_ps((1U << (count)) - 1, from))
 #define v_widen(from) ((ivec)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)(from))))
 #define v_sum(v) _mm512_reduce_add_ps(v)
 #elif LANES == 8
 #define v_reciprocal(v) ((vec)_mm256_rcp_ps(v))
-#define v_not_above(a, b) ((unsigned)_mm256_movemask_ps((__m256)((a) <= (b))))
+#define v_not_above(a, b) ((unsigned)_mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_NGT_UQ)))
+#define v_load_first(from, count) ((vec)_mm256_maskload_ps(from, (__m256i)v_first(count)))
 #define v_widen(from) ((ivec)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)(from))))
 INLINE float v_sum(vec v)
 {
@@ -85,9 +107,14 @@ INLINE float v_sum(vec v)
 #else
 #define v_reciprocal(v) (1.0F / (v))
 #define v_widen(from) ((ivec){(from)[0], (from)[1], (from)[2], (from)[3]})
+INLINE vec v_load_first(const float *from, int count)
+{
+    return (vec){count > 0 ? from[0] : 0, count > 1 ? from[1] : 0, count > 2 ? from[2] : 0,
+                 count > 3 ? from[3] : 0};
+}
 INLINE unsigned v_not_above(vec a, vec b)
 {
-    ivec bits = (a <= b) & (ivec){1, 2, 4, 8};
+    ivec bits = ~(a > b) & (ivec){1, 2, 4, 8};
     return (unsigned)(bits[0] | bits[1] | bits[2] | bits[3]);
 }
 INLINE float v_sum(vec v)
@@ -95,6 +122,24 @@ INLINE float v_sum(vec v)
     return (v[0] + v[2]) + (v[1] + v[3]);
 }
 #endif
+
+/* What a vector of a sorted list holds once `key` is inserted. It follows the vector `before`. */
+INLINE key_vec v_insert_key(uint64_t key, key_vec before, key_vec own)
+{
+    key_vec keys = (key_vec){0} + key;
+#if LANES == 16
+    return (key_vec)_mm512_max_epu64(_mm512_min_epu64((__m512i)keys, (__m512i)own),
+                                     _mm512_alignr_epi64((__m512i)own, (__m512i)before, 7));
+#else
+#if LANES == 8
+    key_vec shifted = __builtin_shufflevector(before, own, 3, 4, 5, 6);
+#else
+    key_vec shifted = {before[1], own[0]};
+#endif
+    return own ^ ((own ^ keys) & (key_vec)(keys < own)) ^
+           ((keys ^ shifted) & (key_vec)(keys < shifted));
+#endif
+}
 
 /* Splits LANES pairs (x, y), which lie in two vectors. */
 INLINE void v_unzip(vec a, vec b, vec *x, vec *y)
