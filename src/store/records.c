@@ -12,6 +12,7 @@
 #include <xxhash.h>
 
 #define MAGIC "NEE-REC\n"
+#define KEY_SALT "0.1.0" /* part of format 1, whatever the release */
 
 typedef struct file_header {
     char magic[8];
@@ -32,10 +33,9 @@ void nes_record_free(nes_record *record)
     nes_buffer_free(&record->packed);
 }
 
-/* Another release may compute other numbers from the same input and settings. */
 static uint64_t key_of(const nes_record_file *file)
 {
-    return nes_key_mix(file->key, NES_VERSION, strlen(NES_VERSION));
+    return nes_key_mix(file->key, KEY_SALT, strlen(KEY_SALT));
 }
 
 nes_status nes_records_write_header(const nes_record_file *file, nes_error *error)

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import time
+from pathlib import Path
 from random import Random
 from signal import SIGINT, SIGKILL, SIGTERM, SIGUSR1
 
@@ -188,3 +189,24 @@ def test_newer_record_files_are_refused_by_name(small_runs, out, name):
     (out / name).write_bytes(newer)
     assert f"{name}: has format version 2" in small_runs.run(out, status=1)
     assert (out / name).read_bytes() == newer
+
+
+STORED = Path(__file__).parent / "stored"
+STORED_RUN = (STORED / "cells.csv", *"--pcs 5 --hidden 8,8 --epochs 100 --refine 9000".split())
+
+
+def test_a_run_of_format_1_resumes(nes, out):
+    shutil.copytree(STORED / "stopped-1", out)
+    messages = nes(*STORED_RUN, "-o", out).stderr
+    assert "redoing" not in messages and "damaged" not in messages
+    assert "the network has had 100 of 100 steps" in messages
+    assert "reusing the graph (1 of 1 records)" in messages
+    assert re.search(r"refinement has had [1-9]\d* of 9000 steps", messages)
+
+
+def test_a_result_of_format_1_is_known_as_this_commands_own(nes, out):
+    """Its other files are gone, so they are made again, which needs no --overwrite."""
+    shutil.copytree(STORED / "finished-1", out)
+    assert "recall" in nes("score", out).stdout
+    nes(*STORED_RUN, "-o", out)
+    assert (out / "embedding.csv").exists()
