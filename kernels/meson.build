@@ -10,7 +10,7 @@ kernel_libraries = []
 foreach level, flags : levels
   kernel_libraries += static_library('kernels_' + level,
     'cpu/attract.c', 'cpu/calibrate.c', 'cpu/grid.c', 'cpu/lane.c', 'cpu/loss.c', 'cpu/multiply.c',
-    'cpu/network.c', 'cpu/refine.c', 'cpu/search.c', 'cpu/sparse.c', 'cpu/tiles.c',
+    'cpu/network.c', 'cpu/refine.c', 'cpu/search.c', 'cpu/sparse.c', 'cpu/strips.c', 'cpu/tiles.c',
     c_args: flags + ['-DNES_LEVEL=' + level],
     include_directories: includes, dependencies: dependency('openmp'),
     gnu_symbol_visibility: 'hidden', pic: true)

@@ -104,7 +104,7 @@ typedef struct nes_visit {
     int32_t n_queries;
 } nes_visit;
 
-/* Distances are sums of squared differences in feature order, so they do not depend on the path. */
+/* A pair's distance, the sum of its squared differences, does not depend on the path to it. */
 typedef struct nes_search {
     const float *queries;
     int32_t n_queries, n_features, k;
@@ -340,7 +340,7 @@ NES_PORTABLE void nes_move_cell(const nes_motion *motion, int64_t cell, const fl
     }
 }
 
-/* Bins for the repulsion: strips one reach wide, cut finely along the first axis. */
+/* Bins for the repulsion: strips along the first axis, cut finely. */
 typedef struct nes_bins {
     float low[NES_MAX_DIMS], per_unit[NES_MAX_DIMS];
     int32_t counts[NES_MAX_DIMS];
@@ -352,7 +352,7 @@ enum { NES_MAX_RUN = 4096 };
 
 NES_PORTABLE int32_t nes_most_bins(int32_t n_cells)
 {
-    return n_cells / 2 + 1024;
+    return (n_cells < 1 << 30 ? n_cells : 1 << 30) + 1024;
 }
 
 /* Bins widen as far as needed to keep their number down. */
@@ -364,7 +364,7 @@ NES_PORTABLE nes_bins nes_bins_of(const nes_motion *motion, const float *low, co
         for (int d = 0; d < NES_MAX_DIMS; d++) {
             float extent = d < motion->dims ? fminf(high[d] - low[d], 1e9F) : 0;
             bins.low[d] = d < motion->dims ? low[d] : 0;
-            bins.per_unit[d] = (d ? 1.0F : 4.0F) / width;
+            bins.per_unit[d] = (!d ? 4.0F : motion->dims == 2 ? 2.0F : 1.0F) / width;
             bins.counts[d] = (int32_t)fminf(fmaxf(extent, 0) * bins.per_unit[d], 1e9F) + 1;
             total *= bins.counts[d];
         }
@@ -385,6 +385,40 @@ NES_PORTABLE int32_t nes_bin_of(const nes_bins *bins, const float *place, int di
     for (int d = dims - 1; d >= 0; d--)
         bin = bin * bins->counts[d] + nes_bin_along(bins, d, place[d]);
     return bin;
+}
+
+/* The bins that may hold cells within reach of a box: `first` to `last` along the other axes, and
+ * in each of those strips the run that nes_bins_within gives. */
+typedef struct nes_window {
+    float low[NES_MAX_DIMS], high[NES_MAX_DIMS];
+    int32_t first[NES_MAX_DIMS], last[NES_MAX_DIMS];
+} nes_window;
+
+NES_PORTABLE nes_window nes_window_of(const nes_bins *bins, float reach, int dims, const float *low,
+                                      const float *high)
+{
+    nes_window window = {{0}, {0}, {0}, {0}};
+    for (int d = 0; d < dims; d++) {
+        window.low[d] = low[d];
+        window.high[d] = high[d];
+        window.first[d] = nes_bin_along(bins, d, low[d] - reach);
+        window.last[d] = nes_bin_along(bins, d, high[d] + reach);
+    }
+    return window;
+}
+
+/* Sets the bins [*from, *to) of the strip (y, z). A strip further off has a shorter run. */
+NES_PORTABLE void nes_bins_within(const nes_bins *bins, float reach, const nes_window *window,
+                                  int32_t y, int32_t z, int32_t *from, int32_t *to)
+{
+    float below = (window->low[1] - bins->low[1]) * bins->per_unit[1] - (float)(y + 1),
+          above = (float)y - (window->high[1] - bins->low[1]) * bins->per_unit[1];
+    float gap = below > above ? below : above;
+    gap = gap > 0 ? gap / bins->per_unit[1] : 0;
+    float half = gap < reach ? sqrtf(reach * reach - gap * gap) : 0;
+    int32_t strip = (z * bins->counts[1] + y) * bins->counts[0];
+    *from = strip + nes_bin_along(bins, 0, window->low[0] - half);
+    *to = strip + nes_bin_along(bins, 0, window->high[0] + half) + 1;
 }
 
 /* The sources among the sorted cells [first, end): from `start`, every `stride`, each `weight`. */

@@ -18,9 +18,13 @@ INLINE void fill_stage(stage *held, const nes_graph *graph, uint32_t first, uint
     const uint32_t *columns = graph->columns + first;
     uint32_t count = held->end - first + LANES;
     if (dims == 2) {
-#pragma GCC unroll 4
-        for (uint64_t e = 0; e < count; e++)
-            memcpy(held->places + 2 * e, places + 2 * (uint64_t)columns[e], 2 * sizeof(float));
+#pragma GCC unroll 8
+        for (uint64_t e = 0; e < count; e++) {
+            uint64_t pair;
+            memcpy(&pair, places + 2 * (uint64_t)columns[e], sizeof pair);
+            __asm__("" : "+r"(pair)); /* or the compiler would assemble vectors, lane by lane */
+            memcpy(held->places + 2 * e, &pair, sizeof pair);
+        }
         return;
     }
     for (uint32_t e = 0; e < count; e++)
@@ -41,6 +45,8 @@ INLINE double attract(const nes_graph *graph, int32_t first, int32_t end, const 
         for (uint32_t e = graph->offsets[row]; e < row_end; e += LANES) {
             if (e >= held.end)
                 fill_stage(&held, graph, e, graph->offsets[end], places, dims);
+            __builtin_prefetch(graph->columns + e + STAGED, 0, 2);
+            __builtin_prefetch(graph->weights + e + STAGED, 0, 2);
             vec delta[NES_MAX_DIMS], s = {0};
             const float *at = held.places + (dims == 2 ? 2 : 1) * (e - held.first);
             if (dims == 2)

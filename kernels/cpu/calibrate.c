@@ -5,9 +5,7 @@
 static void calibrate_row(const uint64_t *keys, int32_t k, float perplexity, float *t, float *e,
                           float *p)
 {
-    int32_t n = k;
-    while (n && keys[n - 1] == NES_NO_NEIGHBOUR)
-        p[--n] = 0;
+    int32_t n = nes_count_found(keys, k);
     float mean = 0;
     for (int32_t j = 0; j < nes_padded(n); j++) {
         t[j] = j < n ? nes_key_distance(keys[j]) - nes_key_distance(keys[0]) : 0;
@@ -29,8 +27,8 @@ static void calibrate_row(const uint64_t *keys, int32_t k, float perplexity, flo
         if (nes_entropy_step(&root, beta, sum, v_sum(firsts), v_sum(seconds), target))
             break;
     }
-    for (int32_t j = 0; j < n; j++)
-        p[j] = e[j] * (1 / sum);
+    for (int32_t j = 0; j < k; j++)
+        p[j] = j < n ? e[j] * (1 / sum) : 0;
 }
 
 nes_status CPU(calibrate)(nes_lane *lane, const uint64_t *found, int32_t n_rows, int32_t k,

@@ -82,8 +82,8 @@ typedef struct query_tile {
     const float *rows[TILE];
     uint64_t *lists[TILE];
     int32_t own_ids[TILE];
-    float floors[TILE], factors[TILE], limits[TILE]; /* a limit is the k-th distance so far */
-    uint32_t *columns;                               /* n_words x TILE */
+    float floors[TILE], factors[TILE], limits[TILE];      /* a limit is the k-th distance so far */
+    uint32_t *columns;                                    /* n_words x TILE */
     uint32_t n_pending, pending[PENDING + POINTS * TILE]; /* point * TILE + lane */
 } query_tile;
 
@@ -97,7 +97,8 @@ static void measure_pending(const sieve *self, query_tile *tile, const nes_visit
         int64_t point = tile->pending[at] / TILE;
         int32_t id = batch->first_id + (int32_t)point;
         keys[at] =
-            nes_key(distance(tile->rows[lane], batch->points + point * n_features, n_features), id) |
+            nes_key(distance(tile->rows[lane], batch->points + point * n_features, n_features),
+                    id) |
             -(uint64_t)(id == tile->own_ids[lane]);
     }
     for (int64_t at = 0, length = self->list_keys; at < count; at++)
@@ -240,8 +241,8 @@ nes_status CPU(search)(nes_lane *lane, const nes_search *search, nes_error *erro
     int32_t batch_points = (int32_t)NES_MAX(4 * MOST_WORDS / self.row_bytes, POINTS);
     lane->n_taken = 0;
     self.lists = TAKE(lane, uint64_t, n * self.list_keys);
-    self.queries = TAKE(lane, char, n * self.row_bytes);
-    self.points = TAKE(lane, char, batch_points * self.row_bytes);
+    self.queries = TAKE(lane, char, n *self.row_bytes);
+    self.points = TAKE(lane, char, batch_points *self.row_bytes);
     uint32_t *columns = TAKE(lane, uint32_t, (int64_t)lane->n_threads * self.n_words * TILE);
     NES_TRY(NES_CHECK_ARENA(&lane->arena, error));
     PARALLEL(lane)

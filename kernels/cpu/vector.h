@@ -123,6 +123,18 @@ INLINE float v_sum(vec v)
 }
 #endif
 
+INLINE float v_greatest(vec v)
+{
+#if LANES == 16
+    return _mm512_reduce_max_ps(v);
+#else
+    float greatest = v[0];
+    UNROLLED_FOR (int lane = 1; lane < LANES; lane++)
+        greatest = v[lane] > greatest ? v[lane] : greatest;
+    return greatest;
+#endif
+}
+
 /* What a vector of a sorted list holds once `key` is inserted. It follows the vector `before`. */
 INLINE key_vec v_insert_key(uint64_t key, key_vec before, key_vec own)
 {

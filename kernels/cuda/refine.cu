@@ -86,16 +86,14 @@ static __global__ void push_cells(nes_motion motion, sorted_cells sorted, int32_
                      at_reach = 1 / (1 + motion.reach * motion.reach);
     for (int d = 0; d < DIMS; d++)
         own[d] = sorted.places[at * DIMS + d];
-    int32_t from = nes_bin_along(&bins, 0, own[0] - motion.reach),
-            to = nes_bin_along(&bins, 0, own[0] + motion.reach) + 1;
-    int32_t strip = (int32_t)sorted.keys[at] / bins.counts[0], y = strip % bins.counts[1],
-            z = strip / bins.counts[1];
-    for (int32_t k = max(z - 1, 0); k < min(z + 2, bins.counts[2]); k++) {
-        for (int32_t j = max(y - 1, 0); j < min(y + 2, bins.counts[1]); j++) {
-            const int32_t *starts = sorted.starts + (k * bins.counts[1] + j) * bins.counts[0];
-            nes_run_of_sources run = nes_sources_in(&motion, starts[from], starts[to]);
-            for (int64_t source = run.start, stop = starts[to]; source < stop;
-                 source += run.stride) {
+    nes_window window = nes_window_of(&bins, motion.reach, DIMS, own, own);
+    for (int32_t z = window.first[2]; z <= window.last[2]; z++) {
+        for (int32_t y = window.first[1]; y <= window.last[1]; y++) {
+            int32_t from, to;
+            nes_bins_within(&bins, motion.reach, &window, y, z, &from, &to);
+            int32_t stop = sorted.starts[to];
+            nes_run_of_sources run = nes_sources_in(&motion, sorted.starts[from], stop);
+            for (int64_t source = run.start; source < stop; source += run.stride) {
                 float delta[DIMS], s = 1;
                 for (int d = 0; d < DIMS; d++) {
                     delta[d] = own[d] - sorted.places[source * DIMS + d];

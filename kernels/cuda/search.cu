@@ -194,9 +194,7 @@ static __global__ void calibrate_rows(const uint64_t *found, int32_t n_rows, int
         return;
     const uint64_t *keys = found + thread_index() * k;
     float *row = p + thread_index() * k, mean = 0;
-    int32_t n = k;
-    while (n && keys[n - 1] == NES_NO_NEIGHBOUR)
-        row[--n] = 0;
+    int32_t n = nes_count_found(keys, k);
     for (int32_t j = 0; j < n; j++)
         mean += row[j] = nes_key_distance(keys[j]) - nes_key_distance(keys[0]);
     float unit = mean > 1e-30F ? (float)n / mean : 0, beta = 0, sum = 1;
@@ -214,8 +212,8 @@ static __global__ void calibrate_rows(const uint64_t *found, int32_t n_rows, int
         if (nes_entropy_step(&root, beta, sum, first, second, logf(perplexity)))
             break;
     }
-    for (int32_t j = 0; j < n; j++)
-        row[j] = expf(-beta * (row[j] * unit)) / sum;
+    for (int32_t j = 0; j < k; j++)
+        row[j] = j < n ? expf(-beta * (row[j] * unit)) / sum : 0;
 }
 
 nes_status gpu_calibrate(nes_lane *lane, const uint64_t *found, int32_t n_rows, int32_t k,

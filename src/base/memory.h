@@ -45,6 +45,8 @@ void nes_arena_free(nes_arena *arena);
 NES_PRINTF(2) char *nes_arena_format(nes_arena *arena, const char *format, ...);
 
 #define NES_NEW(arena, type, count) ((type *)nes_arena_take(arena, count, sizeof(type)))
+#define NES_NEW_FILLED(arena, type, count) \
+    ((type *)nes_will_fill(NES_NEW(arena, type, count), (size_t)(count) * sizeof(type)))
 #define NES_RESERVE(arena, array, count) \
     ((array) = nes_arena_reserve(arena, array, count, sizeof *(array)))
 #define NES_CHECK_ARENA(arena, error) ((arena)->failed ? NES_FAIL_MEMORY(error) : NES_OK)

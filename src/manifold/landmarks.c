@@ -63,8 +63,8 @@ static nes_status place_all(placing *self, const nes_engine *engine, nes_worker 
 {
     NES_TRY(nes_regions_hold(engine, &self->landmarks->points, owner, &self->held, error));
     return nes_engine_run(engine, (nes_span){0, nes_count_spans(self->all->n_cells)},
-                          NES_SPAN_CELLS *
-                              (nes_points_bytes(self->all, 1) + nes_search_bytes(NEAREST)),
+                          NES_SPAN_CELLS * (nes_points_bytes(self->all, 1) +
+                                            nes_search_bytes(NEAREST, self->all->n_features)),
                           sizeof(placer), place_span, self, error);
 }
 

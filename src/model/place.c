@@ -116,7 +116,7 @@ static nes_status place_all(nes_engine *engine, placing *work, nes_worker *owner
     int64_t bytes =
         nes_points_bytes(work->points,
                          work->n_at_once + (cells->store ? NES_SEARCH_TRAYS * NES_SPAN_CELLS : 0)) +
-        work->n_at_once * nes_search_bytes(work->k);
+        work->n_at_once * nes_search_bytes(work->k, work->points->n_features);
     NES_TRY(nes_engine_run(
         engine, nes_team_slice(&engine->team, engine->team.rank, nes_divide_up(n, work->n_at_once)),
         bytes, sizeof(placer), place_some, work, error));

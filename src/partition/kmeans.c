@@ -2,7 +2,7 @@
  * of the sample. That keeps the cost linear in the number of cells. */
 #include "partition/regions.h"
 
-enum { SAMPLE_PER_REGION = 32, ROUNDS = 6, QUERIES = 8192 };
+enum { SAMPLE_PER_REGION = 32, ROUNDS = 6 };
 
 typedef struct clustering {
     nes_searcher searcher;
@@ -15,13 +15,8 @@ static nes_status assign(nes_worker *worker, const float *rows, int32_t n, int32
                          const float *centres, int32_t k, nes_error *error)
 {
     clustering *work = worker->state;
-    for (int64_t first = 0; first < n; first += QUERIES) {
-        nes_queries queries = {
-            rows + first * width, (int32_t)NES_MIN(QUERIES, n - first), width, 1, -1,
-            work->nearest + first};
-        NES_TRY(nes_search_among(worker, &work->searcher, &queries, centres, k, error));
-    }
-    return NES_OK;
+    nes_queries queries = {rows, n, width, 1, -1, work->nearest};
+    return nes_search_among(worker, &work->searcher, &queries, centres, k, error);
 }
 
 /* The rows are in random order, so the first k are the starting centres. */

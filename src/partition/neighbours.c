@@ -65,8 +65,8 @@ static nes_status find_all(const nes_engine *engine, const nes_points *points, n
     int64_t share = nes_round_up(points->n_cells / engine->job.n_threads / 4 + 1, 64);
     work->n_at_once = (int32_t)NES_CLAMP(MOST_KEYS / work->k, 1, NES_MIN(share, MOST_QUERIES));
     return nes_engine_run(engine, (nes_span){0, nes_divide_up(points->n_cells, work->n_at_once)},
-                          work->n_at_once * nes_search_bytes(work->k), sizeof(finder), find_some,
-                          work, error);
+                          work->n_at_once * nes_search_bytes(work->k, points->n_features),
+                          sizeof(finder), find_some, work, error);
 }
 
 nes_status nes_find_neighbours(const nes_engine *engine, const nes_points *points, int32_t k,

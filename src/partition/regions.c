@@ -106,7 +106,7 @@ static nes_status fit_and_assign(building *work, int32_t n_regions, nes_regions 
     NES_TRY(nes_store_open(engine, spec, &work->nearest, error));
     NES_TRY(nes_store_fill(work->nearest,
                            nes_points_bytes(points, CELLS_AT_ONCE) +
-                               CELLS_AT_ONCE * nes_search_bytes(1),
+                               CELLS_AT_ONCE * nes_search_bytes(1, points->n_features),
                            sizeof(assigner), make_nearest, work, error));
     int32_t *counts = NES_NEW(&work->arena, int32_t, work->fitted.n_regions);
     NES_TRY(NES_CHECK_ARENA(&work->arena, error));

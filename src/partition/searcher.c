@@ -11,9 +11,9 @@ static int32_t region_probes(const nes_regions *regions)
     return NES_MIN(NES_CLAMP(5000000 / n_points, FEWEST_PROBES, MOST_PROBES), regions->n_regions);
 }
 
-int64_t nes_search_bytes(int64_t k)
+int64_t nes_search_bytes(int64_t k, int64_t n_features)
 {
-    return 24 * k + 8 * GROUP_PROBES + 28 * MOST_PROBES;
+    return 16 * k + 2 * n_features + 128 + 8 * GROUP_PROBES + 20 * MOST_PROBES;
 }
 
 static nes_search start_search(const nes_queries *queries, const nes_visit *visits)
@@ -34,10 +34,18 @@ nes_status nes_search_among(nes_worker *worker, nes_searcher *searcher, const ne
 {
     NES_TRY(worker->ops->upload(worker->lane, &searcher->points, points,
                                 (size_t)n_points * queries->n_features * sizeof *points, error));
-    nes_visit visit = {searcher->points.data, n_points, 0, NULL, queries->count};
-    nes_search search = start_search(queries, &visit);
-    search.n_visits = 1;
-    return worker->ops->search(worker->lane, &search, error);
+    for (int64_t first = 0; first < queries->count; first += NES_MOST_QUERIES) {
+        nes_queries some = *queries;
+        some.rows += first * some.n_features;
+        some.count = (int32_t)NES_MIN(NES_MOST_QUERIES, queries->count - first);
+        some.first_id += some.first_id < 0 ? 0 : (int32_t)first;
+        some.found += first * some.k;
+        nes_visit visit = {searcher->points.data, n_points, 0, NULL, some.count};
+        nes_search search = start_search(&some, &visit);
+        search.n_visits = 1;
+        NES_TRY(worker->ops->search(worker->lane, &search, error));
+    }
+    return NES_OK;
 }
 
 /* List i holds the points starts[i] to starts[i + 1], on the shelf or resident. */

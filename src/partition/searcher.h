@@ -28,7 +28,7 @@ typedef struct nes_queries {
     uint64_t *found;  /* count x k */
 } nes_queries;
 
-enum { NES_SEARCH_TRAYS = 48 };
+enum { NES_SEARCH_TRAYS = 48, NES_MOST_QUERIES = 16384 };
 
 /* Starts as {0}; lives as long as its worker and serves one set of regions. */
 typedef struct nes_searcher {
@@ -39,7 +39,7 @@ typedef struct nes_searcher {
     nes_tray trays[NES_SEARCH_TRAYS];
 } nes_searcher;
 
-/* Exact. */
+/* Exact. The lane takes at most NES_MOST_QUERIES at a time. */
 NES_MUST_USE nes_status nes_search_among(nes_worker *worker, nes_searcher *searcher,
                                          const nes_queries *queries, const float *points,
                                          int32_t n_points, nes_error *error);
@@ -52,6 +52,6 @@ NES_MUST_USE nes_status nes_search_regions(nes_worker *worker, nes_searcher *sea
                                            const nes_region_points *points, nes_error *error);
 
 /* Memory that a searcher and its lane take for each query. */
-int64_t nes_search_bytes(int64_t k);
+int64_t nes_search_bytes(int64_t k, int64_t n_features);
 
 #endif

@@ -33,9 +33,8 @@ static nes_status run_waves(nes_engine *engine, const nes_shuffle *shuffle, nes_
     int64_t capacity =
         NES_CLAMP(room / (nes_points_bytes(shuffle->points, 1) + 8), largest, wanted);
     wave now = {shuffle, NES_NEW(arena, int64_t, groups->count), NES_NEW(arena, int32_t, capacity),
-                NES_NEW(arena, float, capacity * shuffle->points->n_features)};
+                NES_NEW_FILLED(arena, float, capacity * shuffle->points->n_features)};
     NES_TRY(NES_CHECK_ARENA(arena, error));
-    nes_will_fill(now.rows, nes_points_bytes(shuffle->points, capacity));
     for (nes_span part = {0, 0}; part.end < n_todo; part.first = part.end) {
         int64_t n_rows = 0;
         for (; part.end < n_todo; part.end++) {

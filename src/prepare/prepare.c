@@ -86,7 +86,7 @@ static nes_status choose_genes(preparing *work, nes_error *error)
     if (form->values != NES_COORDINATES)
         NES_TRY(nes_gather_statistics(work->engine, work->source, work->key, form,
                                       &work->statistics, error));
-    if (form->values == NES_COORDINATES) {
+    if (form->values == NES_COORDINATES) { /* perhaps only as the whole input showed */
         for (; form->n_genes < recipe->n_features; form->n_genes++)
             recipe->slots[form->n_genes] = form->n_genes;
         return NES_OK;

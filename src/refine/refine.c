@@ -7,8 +7,8 @@
 
 int64_t nes_refine_bytes(int64_t n_cells, int dims)
 {
-    /* Places, velocity, next places and their sorted copy; stiffness, order and half a bin. */
-    return n_cells * (4 * 4 * (int64_t)dims + 10);
+    /* Places, velocity, next places and their sorted copy; stiffness, order and a bin. */
+    return n_cells * (4 * 4 * (int64_t)dims + 12);
 }
 
 static nes_checkpoint checkpoint_of(nes_refinement *refinement)
@@ -149,8 +149,8 @@ static nes_status set_up(refiner *self, nes_error *error)
     NES_TRY(nes_crew_open(&self->movers, engine, self->parts.end - self->parts.first,
                           4 * mover_bytes, sizeof(nes_tray), error));
     nes_arena *arena = &self->solo.workers->arena;
-    self->next.host = NES_NEW(arena, float, n *dims);
-    self->stiffness.host = NES_NEW(arena, float, n);
+    self->next.host = NES_NEW_FILLED(arena, float, n *dims);
+    self->stiffness.host = NES_NEW_FILLED(arena, float, n);
     NES_TRY(NES_CHECK_ARENA(arena, error));
     int64_t held = engine->backend.device < 0 ? 8 * n * dims : 0; /* the places and the velocity */
     NES_TRY(nes_shelf_open(&self->shelf, engine, self->graph, self->parts,

@@ -46,8 +46,8 @@ static nes_status refine(nes_run *run, nes_model *model, nes_refinement *refinem
     uint64_t graph_key = nes_whole_graph_key(&engine->job.settings, &model->cells);
     refinement->key =
         NES_KEY(nes_key_mix(refinement->key, &graph_key, sizeof graph_key), refinement->n_steps);
-    model->places = refinement->places = NES_NEW(&model->arena, float, n * refinement->dims);
-    refinement->velocity = NES_NEW(&model->arena, float, n * refinement->dims);
+    model->places = refinement->places = NES_NEW_FILLED(&model->arena, float, n * refinement->dims);
+    refinement->velocity = NES_NEW_FILLED(&model->arena, float, n * refinement->dims);
     NES_TRY(NES_CHECK_ARENA(&model->arena, error));
     bool found;
     NES_TRY(nes_refine_resume(engine, refinement, &found, error));

@@ -129,8 +129,8 @@ static int64_t plan_refining(planner *plan)
     int64_t part = NES_MIN(nes_graph_part_rows(n), n), n_parts = nes_divide_up(n, part);
     int64_t point_bytes = 4 * plan->width, edge_bytes = graph_row_bytes(k, n), order = 4 * n;
     add_stage(plan, (stage){order + n / 16 * (point_bytes + 16), 4 * NES_MIB, 1});
-    add_stage(plan, (stage){order, part * (point_bytes + nes_search_bytes(k) + 6 * k), n_parts,
-                            n * point_bytes,
+    add_stage(plan, (stage){order, part * (point_bytes + nes_search_bytes(k, plan->width) + 6 * k),
+                            n_parts, n * point_bytes,
                             NES_MIN(n, NES_SEARCH_TRAYS * NES_SPAN_CELLS) * point_bytes});
     add_stage(plan, (stage){order + nes_refine_bytes(n, (int)plan->settings->dims), 0, n_parts,
                             n * edge_bytes, 5 * part * edge_bytes});

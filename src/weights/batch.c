@@ -20,9 +20,9 @@ bool nes_batch_is_large(int64_t n_cells, nes_affinities affinities)
 
 int64_t nes_batch_builder_bytes(int64_t n_cells, int32_t n_features, nes_affinities affinities)
 {
-    /* Keys and shortlists, P, the incoming entries, and three forms of the record. */
+    /* Keys and the lane's lists, P, the incoming entries, and three forms of the record. */
     return n_cells *
-           (affinities.k * (int64_t)(24 + 6 + 6 + 3 * 12) + 4 * 4 * (int64_t)n_features + 32);
+           (affinities.k * (int64_t)(16 + 6 + 6 + 3 * 12) + 5 * 4 * (int64_t)n_features + 160);
 }
 
 /* The sum over all pairs is 2 n times the sum of squares about the mean. */

@@ -66,7 +66,8 @@ static nes_status fill_neighbours(building *work, nes_error *error)
     const nes_points *sorted = work->sorted;
     int64_t worker_bytes =
         nes_points_bytes(sorted, work->part_rows + NES_SEARCH_TRAYS * NES_SPAN_CELLS) +
-        work->part_rows * (nes_search_bytes(work->affinities.k) + 6 * work->affinities.k);
+        work->part_rows *
+            (nes_search_bytes(work->affinities.k, sorted->n_features) + 6 * work->affinities.k);
     nes_shelf shelf;
     nes_status status = nes_shelf_open(&shelf, work->engine, sorted->store,
                                        (nes_span){0, nes_store_count(sorted->store)},

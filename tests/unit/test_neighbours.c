@@ -109,6 +109,35 @@ static void search_finds_the_smallest_keys(void **state)
     }
 }
 
+/* Two tight clusters far apart, in units from tiny to huge: rounding the rows blurs far more than
+ * the gaps between neighbours. The last trial has points enough for several batches. */
+static void search_is_exact_at_any_scale(void **state)
+{
+    enum { QUERIES = 40, K = 5 };
+    static const float units[] = {1e-15F, 1e-3F, 1, 1e12F, 1}, gaps[] = {30, 3, 1000, 100, 100};
+    start_backend(state);
+    for (int trial = 0; trial < NES_COUNT(units); trial++) {
+        int32_t n = trial == 4 ? 15000 : 400, width = awkward[trial == 4 ? 1 : 2 * trial + 2];
+        float *points = random_floats((int64_t)n * width, 1);
+        for (int32_t at = 0; at < n * width; at++)
+            points[at] = (points[at] + gaps[trial] * (float)(at / width % 2)) * units[trial];
+        uint64_t *found = NES_NEW(arena, uint64_t, QUERIES * K);
+        nes_queries queries = {points, QUERIES, width, K, 0, found};
+        CHECK_OK(nes_search_among(worker, &(nes_searcher){0}, &queries, points, n, &error));
+        for (int32_t query = 0; query < QUERIES; query++) {
+            const float *own = points + query * width;
+            uint64_t last = found[query * K + K - 1];
+            double limit = reference_distance(own, points + nes_key_id(last) * width, width);
+            CHECK_NEAR(nes_key_distance(last), limit, 1e-5 * limit);
+            int n_nearer = 0;
+            for (int32_t id = 0; id < n; id++)
+                n_nearer += id != query &&
+                            reference_distance(own, points + id * width, width) < limit * 0.99999;
+            assert_true(n_nearer < K);
+        }
+    }
+}
+
 static void calibration_reaches_the_perplexity(void **state)
 {
     start_backend(state);
@@ -231,6 +260,7 @@ int main(void)
         ON_EVERY_BACKEND(covariance_and_projection),
         ON_EVERY_BACKEND(logarithm),
         ON_EVERY_BACKEND(search_finds_the_smallest_keys),
+        ON_EVERY_BACKEND(search_is_exact_at_any_scale),
         ON_EVERY_BACKEND(calibration_reaches_the_perplexity),
         ON_EVERY_BACKEND(a_batch_agrees_with_the_authors_package),
 #ifndef NES_ONLY_CUDA
