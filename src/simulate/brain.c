@@ -230,6 +230,7 @@ static nes_status write_files(const nes_job *job, const nes_job *quiet, brain_wr
     if (status != NES_OK)
         return nes_h5w_finish(&brain->file, status, error);
     start_file(brain);
+    nes_h5w_integer_attribute(&brain->file, "/", NES_SIMULATED_MARK, 1);
     status = nes_output_append(&brain->labels, header, strlen(header), error);
     for (; status == NES_OK && brain->first < brain->n_cells; brain->first += ROUND_CELLS) {
         status = nes_job_progress(job, brain->first, error);

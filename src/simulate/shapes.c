@@ -153,6 +153,7 @@ static nes_status write_shape(const nes_job *job, const shape_kind *kind, int64_
     nes_status status = arena.failed ? NES_FAIL_MEMORY(error) : nes_h5w_create(&file, path, error);
     if (status == NES_OK) {
         nes_h5ad_start(&file);
+        nes_h5w_integer_attribute(&file, "/", NES_SIMULATED_MARK, 1);
         status = write_features(job, kind, &sample, rows, &file, error);
         if (status == NES_OK)
             status = write_truth(kind, &sample, &file, error);

@@ -11,6 +11,22 @@ import pytest
 import scipy.sparse
 
 
+@pytest.mark.parametrize("kind", ["brain", "tree"])
+def test_only_a_simulated_file_is_replaced_unasked(nes, tmp_path, kind):
+    path = tmp_path / "cells.h5"
+    with h5py.File(path, "w") as file:
+        file["counts"] = [1, 2]
+    command = ("simulate", kind, "--cells", 300, "-o", path)
+    for real in path.read_bytes(), b"gene,cell\n":
+        path.write_bytes(real)
+        assert "--overwrite" in nes(*command, status=1).stderr
+        assert path.read_bytes() == real and list(tmp_path.iterdir()) == [path]
+    nes(*command, "--overwrite")
+    first = path.read_bytes()
+    nes(*command, "--seed", 1)
+    assert path.read_bytes() != first
+
+
 def test_brain_has_the_real_files_layout_for_any_thread_count(nes, tmp_path):
     n = 4200  # more than one round
     nes("simulate", "brain", "--cells", n, "--threads", 1, "-o", "a.h5")
