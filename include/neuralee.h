@@ -7,6 +7,7 @@
 #ifndef NEURALEE_H
 #define NEURALEE_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -40,9 +41,13 @@ typedef struct nes_options nes_options;
 NES_API nes_options *nes_options_create(void);
 NES_API void nes_options_destroy(nes_options *options);
 /* Copies both strings. Whatever the order of calls, "preset" applies first, then "config", then
- * the rest. */
+ * the rest. The file that "config" names is read here. */
 NES_API NES_MUST_USE nes_status nes_options_set(nes_options *options, const char *name,
                                                 const char *value, nes_error *error);
+/* The text that a call would take for an option: as set, or from the config file or the preset, or
+ * empty if none of them has it. It is cut to `capacity` bytes. `options` may be NULL. */
+NES_API NES_MUST_USE nes_status nes_options_get(const nes_options *options, const char *name,
+                                                char *text, size_t capacity, nes_error *error);
 
 typedef struct nes_option_info {
     const char *name;

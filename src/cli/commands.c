@@ -14,20 +14,21 @@ static const char *shift(cli_call *call)
     return *call->request.input.paths++;
 }
 
-static void print_members(json_t *object, int indent)
+static void print_members(json_t *object)
 {
     const char *key;
     json_t *value;
     json_object_foreach (object, key, value) {
-        printf("%*s%-*s", indent, "", 22 - indent, key);
+        printf("%-*s", json_is_array(value) ? 0 : 22, key);
         if (json_is_string(value))
             fputs(json_string_value(value), stdout);
-        else if (!json_is_object(value) && !json_is_array(value))
+        else if (!json_is_array(value))
             json_dumpf(value, stdout, JSON_ENCODE_ANY | JSON_REAL_PRECISION(12));
+        if (strstr(key, "_bytes"))
+            printf(" (%.0f MiB)", json_number_value(value) / (1 << 20));
         putchar('\n');
-        print_members(value, indent + 2);
         for (size_t line = 0; line < json_array_size(value); line++)
-            printf("%s\n", json_string_value(json_array_get(value, line)));
+            puts(json_string_value(json_array_get(value, line)));
     }
 }
 
@@ -40,11 +41,18 @@ static nes_status answer(nes_status (*ask)(const nes_request *, char **, nes_err
         puts(text);
     } else if (status == NES_OK) {
         json_t *object = json_loads(text, 0, NULL);
-        print_members(object, 0);
+        print_members(object);
         json_decref(object);
     }
     free(text);
     return status;
+}
+
+nes_status cli_set_default(cli_call *call, const char *name, const char *value, nes_error *error)
+{
+    char start[2];
+    nes_status status = nes_options_get(call->options, name, start, sizeof start, error);
+    return status != NES_OK || *start ? status : nes_options_set(call->options, name, value, error);
 }
 
 /* "<stem>.neuralee" for a file or folder; a compressed file loses both its extensions. */
@@ -67,8 +75,7 @@ static nes_status run_embed(cli_call *call, nes_error *error)
 {
     char folder[PATH_MAX];
     default_folder(call->request.input.paths[0], folder, sizeof folder);
-    nes_status status =
-        call->has_output ? NES_OK : nes_options_set(call->options, "output", folder, error);
+    nes_status status = cli_set_default(call, "output", folder, error);
     return status == NES_OK ? nes_fit(&call->request, NULL, NULL, error) : status;
 }
 
@@ -113,24 +120,49 @@ static nes_status run_simulate(cli_call *call, nes_error *error)
     return nes_simulate(kind, &call->request, error);
 }
 
+#define RUN_OPTIONS "Run,Reading,Preparing,Method,Resources"
+
 /* clang-format off */
 const cli_command cli_commands[] = {
     {"map", "MODEL INPUT... -o DIR", "place new cells with a trained model",
-     2, 0, true, true, run_map},
+     "output,config,overwrite,Reading,Resources", 2, 0, true, true, run_map},
     {"select", "--count K INPUT... -o DIR", "pick summary cells, into DIR/selection.csv",
+     "Run,Reading,Preparing,method,neighbors,dims,seed,Resources,count,ridge,weighting",
      1, 0, true, true, run_select},
-    {"info", "[--json] INPUT...", "what is in it, how it will be read, what a run needs",
-     1, 0, false, false, run_info},
+    {"info", "[--json] INPUT...", "tell what an input holds, how it is read and what a run needs",
+     RUN_OPTIONS ",json", 1, 0, false, false, run_info},
     {"score", "DIR [--labels COLUMN|FILE.csv] [--json]", "measure how good a run's map is",
-     1, 1, false, false, run_score},
-    {"plot", "DIR [--color COLUMN|GENE] [--labels FILE.csv]", "draw a run's map as PNG and SVG",
-     1, 1, false, false, run_plot},
+     "device,threads,labels,json", 1, 1, false, false, run_score},
+    {"plot", "DIR [--color COLUMN|GENE] [--labels FILE.csv] [-o PATH]",
+     "draw a run's map as PNG and SVG", "output,threads,labels,color", 1, 1, false, false, run_plot},
     {"attach", "DIR FILE.h5ad -o OUT.h5ad", "copy an h5ad file, adding a run's map to it",
-     2, 2, true, false, run_attach},
+     "output", 2, 2, true, false, run_attach},
     {"simulate", "brain|tree|swiss-roll [--cells N] -o FILE", "write a simulated data set",
-     1, 1, true, false, run_simulate},
+     "output,overwrite,seed,threads,cells,shape", 1, 1, true, false, run_simulate},
 
-    {"", "[OPTIONS] INPUT...", "make a map; several inputs are one data set",
-     1, 0, false, true, run_embed},
+    {"", "[OPTIONS] INPUT...", "make a map", RUN_OPTIONS, 1, 0, false, true, run_embed},
 };
 /* clang-format on */
+
+const cli_command *cli_find_command(const char *name)
+{
+    const cli_command *command = cli_commands;
+    while (*command->name && strcmp(command->name, name) != 0)
+        command++;
+    return command;
+}
+
+static bool lists(const char *list, const char *item)
+{
+    size_t length = strlen(item);
+    for (const char *at = list; (at = strstr(at, item)); at++)
+        if ((at == list || at[-1] == ',') && (!at[length] || at[length] == ','))
+            return true;
+    return false;
+}
+
+bool cli_command_takes(const cli_command *command, const nes_option_info *option)
+{
+    return lists("quiet,help,version", option->name) || lists(command->options, option->name) ||
+           lists(command->options, option->group);
+}

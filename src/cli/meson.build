@@ -1,1 +1,1 @@
-cli_sources = files('commands.c', 'console.c', 'help.c', 'main.c')
+cli_sources = files('arguments.c', 'commands.c', 'console.c', 'help.c', 'main.c', 'suggest.c')

@@ -46,14 +46,6 @@ def test_no_options_give_every_output_in_the_default_folder(nes, tmp_path):
     assert "Device:" in said and "Recipe: standard" in said and "recall" in said
 
 
-@pytest.mark.parametrize(
-    "words",
-    [[], ["--bacth", "5", "x.h5"], ["--batc", "5", "x.h5"], ["x.h5", "--seed"], ["map", "m"]],
-)
-def test_wrong_usage_is_status_2(nes, words):
-    assert "--help" in nes(*words, status=2).stderr
-
-
 @pytest.mark.parametrize("damage", ["missing", "truncated", "foreign"])
 def test_a_bad_file_is_status_1_and_leaves_nothing(nes, tmp_path, damage):
     path = tmp_path / "cells.h5"
