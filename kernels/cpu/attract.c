@@ -32,6 +32,16 @@ INLINE void fill_stage(stage *held, const nes_graph *graph, uint32_t first, uint
             held->places[d * (STAGED + NES_PAD) + e] = places[(uint64_t)columns[e] * dims + d];
 }
 
+/* A whole map outgrows the cache, so the next stage's places travel during the arithmetic. */
+INLINE void fetch_ahead(const nes_graph *graph, uint32_t e, const float *places, int dims)
+{
+    uint32_t last = graph->offsets[graph->n_rows], later = NES_MIN(e + STAGED, last);
+    __builtin_prefetch(graph->columns + NES_MIN(e + 2 * STAGED, last), 0, 2);
+    __builtin_prefetch(graph->weights + later, 0, 2);
+    UNROLLED_FOR (int lane = 0; lane < LANES; lane++)
+        __builtin_prefetch(places + (uint64_t)graph->columns[later + lane] * dims, 0, 2);
+}
+
 INLINE double attract(const nes_graph *graph, int32_t first, int32_t end, const float *places,
                       int dims, bool logarithmic, bool with_loss, float *pull)
 {
@@ -45,8 +55,8 @@ INLINE double attract(const nes_graph *graph, int32_t first, int32_t end, const 
         for (uint32_t e = graph->offsets[row]; e < row_end; e += LANES) {
             if (e >= held.end)
                 fill_stage(&held, graph, e, graph->offsets[end], places, dims);
-            __builtin_prefetch(graph->columns + e + STAGED, 0, 2);
-            __builtin_prefetch(graph->weights + e + STAGED, 0, 2);
+            if (!with_loss)
+                fetch_ahead(graph, e, places, dims);
             vec delta[NES_MAX_DIMS], s = {0};
             const float *at = held.places + (dims == 2 ? 2 : 1) * (e - held.first);
             if (dims == 2)

@@ -101,7 +101,10 @@ static nes_status fit_and_assign(building *work, int32_t n_regions, nes_regions 
     const nes_points *points = work->points;
     NES_TRY(nes_regions_fit(engine, points, n_regions, &work->arena, &work->fitted, error));
 
-    nes_store_spec spec = {"regions", nes_regions_key(engine, points),
+    /* The records number the centres, which another kind of device may have fitted otherwise. */
+    nes_store_spec spec = {"regions",
+                           nes_key_mix(points->key, work->fitted.centres,
+                                       nes_points_bytes(points, work->fitted.n_regions)),
                            nes_divide_up(points->n_cells, CELLS_AT_ONCE), false};
     NES_TRY(nes_store_open(engine, spec, &work->nearest, error));
     NES_TRY(nes_store_fill(work->nearest,
