@@ -218,21 +218,28 @@ static void refinement_step(void **state)
     }
 }
 
-static void thinned_pushes_add_up_to_the_whole(void **state)
+static double error_of_thinning(int32_t n, double spread)
 {
-    enum { N = 500, STRIDE = 3 };
-    start_backend(state);
-    nes_motion motion = random_motion(N, 2, 5);
-    double *total = NES_NEW(arena, double, 2 * N);
+    enum { STRIDE = 3 };
+    nes_motion motion = random_motion(n, 2, spread);
+    double *total = NES_NEW(arena, double, 2 * n);
     for (motion.stride = STRIDE; motion.phase < STRIDE; motion.phase++) {
         take_step(&motion, NULL);
-        for (int at = 0; at < 2 * N; at++)
+        for (int at = 0; at < 2 * n; at++)
             total[at] += motion.next[at];
     }
     motion.stride = 1;
     motion.phase = 0;
     take_step(&motion, NULL);
-    CHECK_NEAR(relative_error(motion.next, total, 2 * N), 0, 1e-5);
+    return relative_error(motion.next, total, 2 * n);
+}
+
+/* In a crowd the CPU interpolates, between nodes a third of the kernel's width apart. */
+static void thinned_pushes_add_up_to_the_whole(void **state)
+{
+    start_backend(state);
+    CHECK_NEAR(error_of_thinning(500, 5), 0, 1e-5);
+    CHECK_NEAR(error_of_thinning(2000, 1.5), 0, 0.04);
 }
 
 #ifndef NES_ONLY_CUDA
