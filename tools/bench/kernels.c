@@ -140,9 +140,9 @@ static void measure_search(const float *cells)
     float *p = take(BATCH * K, 4);
     double seconds = 0;
     TIME(seconds, must(nes_search_among(worker, &searcher, &queries, cells, BATCH, &error)))
-    /* A subtraction takes the place of a whole multiply-add. */
-    show("15 nearest of 5,000 x 5,000 x 50", seconds, 4.0 * BATCH * BATCH * WIDTH, "GFLOP/s",
-         peak_flops);
+    /* The sieve's 16-bit multiply-adds go two to a lane. */
+    show("15 nearest of 5,000 x 5,000 x 50 (peak: twice that of floats)", seconds,
+         2.0 * BATCH * BATCH * WIDTH, "GOP/s", 2 * peak_flops);
     TIME(seconds,
          must(worker->ops->calibrate(worker->lane, queries.found, BATCH, K, 12, p, &error)))
     show("Calibration of those", seconds, 12.0 * BATCH * K, "GB/s", peak_bytes);

@@ -142,7 +142,10 @@ class Bench:
         if method.options is not None:
             if not self.datasets.program.exists():
                 raise Unavailable(f"build {self.datasets.program} first")
-            stamp |= {"program": digest(self.datasets.program), "options": self.options}
+            program = self.datasets.program
+            files = [program, *sorted(program.parent.glob("libneuralee.so*"))]
+            stamp["program"] = [digest(file) for file in files if file.is_file()]
+            stamp["options"] = self.options
         return stamp
 
     def _kept(
