@@ -1,4 +1,4 @@
-"""The scikit-learn estimator, the scanpy-style function and the choice of summary cells."""
+"""The scikit-learn estimator, the scanpy-style function and the other commands."""
 
 import numbers
 import warnings
@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from . import _inputs, _library
 from ._library import AnyPath, Job, Model, Placement, Selection
 
-__all__ = ["NeuralEE", "Placement", "Selection", "neuralee", "select"]
+__all__ = ["NeuralEE", "Placement", "Selection", "attach", "info", "neuralee", "plot", "score", "select", "simulate"]
 
 # The options that bear on placing new cells.
 PLACING_OPTIONS = {
@@ -120,9 +120,9 @@ class NeuralEE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
             raise ValueError("only the method neuralee has a model; use fit_transform")
         return self._model
 
-    def place(self, X: Any) -> Placement:
-        """Places new cells: their places, their novelty and the report, from one pass."""
-        placement = self._trained_model().place(self._job(X, fitting=False))
+    def place(self, X: Any, output: AnyPath | None = None) -> Placement:
+        """New cells' places, novelty and report, from one pass. `output` gets `map`'s files."""
+        placement = self._trained_model().place(self._job(X, fitting=False, output=output))
         if missing := placement.report["missing_genes"]:
             warnings.warn(
                 f"{missing} of the model's genes are missing, and count as zeros", stacklevel=2
@@ -189,3 +189,33 @@ def neuralee(
 def select(X: Any, count: int, **parameters: Any) -> Selection:
     """Picks `count` cells that summarise `X`. `X` and `parameters` are as for `NeuralEE`."""
     return _library.select(NeuralEE(**parameters)._job(X, fitting=True, count=count))
+
+
+def info(X: Any, **parameters: Any) -> dict[str, Any]:
+    """What `X` holds and what a run needs. `X` and `parameters` are as for `NeuralEE`."""
+    return _library.ask(NeuralEE(**parameters)._job(X, fitting=True), "info")
+
+
+def _on_files(*paths: AnyPath, **options: Any) -> Job:
+    verbose = options.pop("verbose", False)
+    return Job(_inputs.from_paths(paths).source, options, verbose)
+
+
+def score(run: AnyPath, labels: AnyPath | None = None, **options: Any) -> dict[str, float]:
+    """The scores of the map in a run's folder. `labels` is an annotation or a CSV file."""
+    return _library.ask(_on_files(run, labels=labels, **options), "score")
+
+
+def plot(run: AnyPath, color: str | None = None, **options: Any) -> None:
+    """Draws a run's map by an annotation or a gene, into its folder or to `output`."""
+    _library.write(_on_files(run, color=color, **options), "plot")
+
+
+def attach(run: AnyPath, h5ad: AnyPath, output: AnyPath, **options: Any) -> None:
+    """Copies an h5ad file to `output`, adding a run's map without loading the matrix."""
+    _library.write(_on_files(run, h5ad, output=output, **options), "attach")
+
+
+def simulate(kind: str, output: AnyPath, **options: Any) -> None:
+    """Writes a simulated "brain", "tree" or "swiss-roll"."""
+    _library.write(_on_files(output=output, **options), "simulate", kind)

@@ -46,11 +46,11 @@ class _Monitor(ctypes.Structure):
     _fields_ = [("message", Message), ("progress", c_void_p), ("user", c_void_p)]
 
 
-class _Request(ctypes.Structure):
+class Request(ctypes.Structure):
     _fields_ = [("input", Input), ("options", c_void_p), ("monitor", POINTER(_Monitor))]
 
 
-class _Result(ctypes.Structure):
+class Result(ctypes.Structure):
     _fields_ = [
         ("n_cells", c_int64),
         ("dims", c_int),
@@ -65,12 +65,13 @@ class _Selection(ctypes.Structure):
 
 
 _c = ctypes.CDLL(os.environ.get("NES_LIBRARY") or str(Path(__file__).with_name("libneuralee.so")))
+_libc = ctypes.CDLL(None)
 _c.nes_version.restype = c_char_p
 _c.nes_options_create.restype = c_void_p
 
 # As the progress callback, strlen(user) cancels once a flag's byte is set. A callback in Python
 # would wait for the GIL at every step.
-_IS_FLAG_SET = ctypes.cast(ctypes.CDLL(None).strlen, c_void_p)
+_IS_FLAG_SET = ctypes.cast(_libc.strlen, c_void_p)
 
 
 class Placement(NamedTuple):
@@ -145,7 +146,7 @@ class Job(NamedTuple):
                 if value is not None:
                     pair = strings(map(os.fsencode, (name.replace("_", "-"), _text(value))))
                     _call(_c.nes_options_set, options, *pair)
-            request = _Request(self.source, options, ctypes.pointer(monitor))
+            request = Request(self.source, options, ctypes.pointer(monitor))
             _call(function, byref(request), *outputs)
         finally:
             _c.nes_options_destroy(options)
@@ -156,7 +157,7 @@ def _copy(pointer: Any, *shape: int) -> NDArray[Any]:
 
 
 def _place(job: Job, function: Any, *outputs: Any) -> Placement:
-    result = _Result()
+    result = Result()
     job.run(function, byref(result), *outputs)
     try:
         return Placement(
@@ -215,3 +216,19 @@ def select(job: Job) -> Selection:
         return Selection(_copy(picked.rows, picked.count), _copy(picked.gains, picked.count))
     finally:
         _c.nes_selection_free(byref(picked))
+
+
+def ask(job: Job, command: str) -> dict[str, Any]:
+    """For the commands that answer in JSON."""
+    text = c_char_p()
+    job.run(_c[f"nes_{command}"], byref(text))
+    try:
+        return json.loads(text.value or b"")
+    finally:
+        _libc.free(text)
+
+
+def write(job: Job, command: str, *words: str) -> None:
+    """For the commands that only write files. `words` come before the request."""
+    before = strings(map(os.fsencode, words))
+    job.run(lambda *arguments: _c[f"nes_{command}"](*before, *arguments))
