@@ -15,7 +15,7 @@ sources = files(
   'train/network.c', 'train/train.c',
   'refine/refine.c', 'refine/schedule.c',
   'model/load.c', 'model/match.c', 'model/place.c', 'model/write.c',
-  'score/scores.c',
+  'score/scores.c', 'score/tree.c',
   'run/fingerprint.c', 'run/fit.c', 'run/folder.c', 'run/info.c', 'run/neuralee.c', 'run/plan.c',
   'run/report.c', 'run/run.c', 'run/score.c', 'run/transform.c',
 )
@@ -26,6 +26,7 @@ subdir('read')
 
 subdir('write')
 subdir('plot')
+subdir('finished')
 
 subdir('simulate')
 

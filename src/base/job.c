@@ -29,6 +29,17 @@ nes_status nes_job_start(nes_job *job, const nes_request *request, nes_error *er
     return *settings->cache_dir.text ? nes_make_folder(job->scratch.text, error) : NES_OK;
 }
 
+nes_status nes_job_afford(const nes_job *job, int64_t least_bytes, nes_error *error)
+{
+    long long mib = nes_divide_up(least_bytes, NES_MIB);
+    if (least_bytes <= job->budget_bytes)
+        return NES_OK;
+    return NES_FAIL(
+        error, NES_NO_MEMORY,
+        "a memory budget of %s is too small: this run needs at least %lld MiB (--memory %lldM)",
+        nes_format_size(job->budget_bytes).text, mib, mib);
+}
+
 void nes_job_say(const nes_job *job, const char *format, ...)
 {
     if (!job->monitor.message)

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "settings/settings.h"
 
-enum { NES_MAX_STAGES = 48 };
+enum { NES_MAX_STAGES = 48, NES_PROGRAM_MIB = 19 /* with its libraries */ };
 
 typedef struct nes_stage_time {
     const char *name;
@@ -27,6 +27,9 @@ typedef struct nes_job {
 
 /* A job owns nothing: there is no call to end it. */
 NES_MUST_USE nes_status nes_job_start(nes_job *job, const nes_request *request, nes_error *error);
+
+/* Refuses a budget below `least_bytes`, and names the --memory that would do. */
+NES_MUST_USE nes_status nes_job_afford(const nes_job *job, int64_t least_bytes, nes_error *error);
 
 /* These four are for the thread that started the job. */
 NES_PRINTF(2) void nes_job_say(const nes_job *job, const char *format, ...);

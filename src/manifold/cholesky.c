@@ -3,6 +3,8 @@
  * through a BLAS whose sums depend on their number. */
 #include "manifold/cholesky.h"
 
+#include "base/order.h"
+
 #include <cblas.h>
 #include <omp.h>
 #include <stdlib.h>
@@ -82,11 +84,6 @@ static void list_column(factorising *work, int32_t column)
             list_row(work, rows_of(factor, &factor->panels[at])[r]);
 }
 
-static int ascending(const void *a, const void *b)
-{
-    return *(const int32_t *)a - *(const int32_t *)b;
-}
-
 /* A panel takes in the next column as long as that adds few zeros. */
 static nes_status cut_panels(factorising *work, int64_t *n_values, nes_error *error)
 {
@@ -104,7 +101,7 @@ static nes_status cut_panels(factorising *work, int64_t *n_values, nes_error *er
             if (zeros > 8 + n_rows / 8 * width)
                 break;
         }
-        qsort(work->list, (size_t)n_rows, sizeof *work->list, ascending);
+        qsort(work->list, (size_t)n_rows, sizeof *work->list, nes_order_int32);
         *panel = (nes_panel){first, width, n_rows, .values_at = *n_values,
                              .rows_at = (int64_t)(factor->rows.size / sizeof(int32_t))};
         NES_TRY(nes_buffer_append(&factor->rows, work->list, n_rows * sizeof(int32_t), error));

@@ -2,6 +2,7 @@
 #include "manifold/manifold.h"
 
 #include "base/machine.h"
+#include "base/order.h"
 #include "manifold/methods.h"
 #include "partition/batches.h"
 #include "prepare/eigen.h"
@@ -65,11 +66,6 @@ static int64_t count_that_fits(const mapping *self)
     return count;
 }
 
-static int ascending(const void *a, const void *b)
-{
-    return *(const int32_t *)a - *(const int32_t *)b;
-}
-
 static nes_status attempt(mapping *self, int64_t n, json_t *report, nes_error *error)
 {
     const nes_settings *settings = &self->engine->job.settings;
@@ -88,7 +84,7 @@ static nes_status attempt(mapping *self, int64_t n, json_t *report, nes_error *e
         .parts = NES_NEW(arena, int32_t, n)};
     NES_TRY(NES_CHECK_ARENA(arena, error));
     memcpy(cells, self->chosen, (size_t)n * sizeof *cells);
-    qsort(cells, (size_t)n, sizeof *cells, ascending);
+    qsort(cells, (size_t)n, sizeof *cells, nes_order_int32);
     embedding->points.key = nes_key_mix(self->all->key, cells, (size_t)n * sizeof *cells);
     NES_TRY(nes_points_gather(self->engine, self->all, cells, n, rows, error));
     if (settings->method == NES_EE)

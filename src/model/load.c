@@ -247,7 +247,7 @@ static nes_status load(loading *in)
 nes_status nes_model_load(const char *path, nes_model **model, nes_error *error)
 {
     struct stat facts;
-    nes_path inside = nes_path_join(path, "model.h5");
+    nes_path inside = nes_path_join(path, NES_MODEL_FILE);
     bool is_folder = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
     loading in = {is_folder ? inside.text : path, H5I_INVALID_HID, calloc(1, sizeof(nes_model)),
                   error};

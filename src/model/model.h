@@ -6,6 +6,7 @@
 #include "prepare/recipe.h"
 #include "train/network.h"
 
+#define NES_MODEL_FILE "model.h5"
 #define NES_MODEL_FORMAT "neuralee-stream model"
 enum { NES_MODEL_VERSION = 1 };
 
@@ -45,6 +46,8 @@ NES_MUST_USE nes_status nes_model_match(const nes_engine *engine, const nes_mode
 NES_MUST_USE nes_status nes_model_place(nes_engine *engine, const nes_model *model,
                                         const nes_points *points, float *places, float *remoteness,
                                         nes_error *error);
+/* What each of its workers takes, for n_cells in all. The model's file is mapped besides. */
+int64_t nes_placing_bytes(const nes_model *model, int64_t n_cells);
 /* Sets usual_distance and, for a model without cells, the centres, in `arena`. */
 NES_MUST_USE nes_status nes_model_calibrate(const nes_engine *engine, nes_model *model,
                                             const nes_points *points, nes_arena *arena,

@@ -100,6 +100,24 @@ static nes_status place_some(void *context, nes_worker *worker, nes_item item, n
     return NES_OK;
 }
 
+/* The more queries at once, the more of them share each visit to a region. */
+static int64_t count_at_once(const nes_points *points)
+{
+    return NES_CLAMP(points->n_cells / 16, 256,
+                     NES_MIN(1 << 16, (16 << 20) / nes_points_bytes(points, 1) + 256));
+}
+
+static int64_t query_bytes(const nes_points *points)
+{
+    return nes_points_bytes(points, 1) + nes_search_bytes(NEIGHBOURS, points->n_features);
+}
+
+int64_t nes_placing_bytes(const nes_model *model, int64_t n_cells)
+{
+    nes_points points = {n_cells, nes_recipe_width(&model->recipe.form)};
+    return count_at_once(&points) * query_bytes(&points);
+}
+
 static nes_status place_all(nes_engine *engine, placing *work, nes_worker *owner, nes_shelf *shelf,
                             nes_error *error)
 {
@@ -113,10 +131,8 @@ static nes_status place_all(nes_engine *engine, placing *work, nes_worker *owner
         NES_TRY(nes_shelf_open(shelf, engine, cells->store, (nes_span){0, 0}, 0, error));
     work->among =
         (nes_region_points){&work->model->regions, cells->store ? shelf : NULL, mirror.data};
-    int64_t bytes =
-        nes_points_bytes(work->points,
-                         work->n_at_once + (cells->store ? NES_SEARCH_TRAYS * NES_SPAN_CELLS : 0)) +
-        work->n_at_once * nes_search_bytes(work->k, work->points->n_features);
+    int64_t bytes = work->n_at_once * query_bytes(work->points) +
+                    nes_points_bytes(cells, cells->store ? NES_SEARCH_TRAYS * NES_SPAN_CELLS : 0);
     NES_TRY(nes_engine_run(
         engine, nes_team_slice(&engine->team, engine->team.rank, nes_divide_up(n, work->n_at_once)),
         bytes, sizeof(placer), place_some, work, error));
@@ -132,13 +148,10 @@ nes_status nes_model_place(nes_engine *engine, const nes_model *model, const nes
                            float *places, float *remoteness, nes_error *error)
 {
     bool refined = model->cells.n_cells > 0;
-    /* The more queries at once, the more of them share each visit to a region. */
-    int64_t n_at_once = NES_CLAMP(points->n_cells / 16, 256,
-                                  NES_MIN(1 << 16, (16 << 20) / nes_points_bytes(points, 1) + 256));
     placing work = {model,
                     points,
                     .k = refined ? NEIGHBOURS : 1,
-                    .n_at_once = model->cells.store ? points->n_cells : n_at_once,
+                    .n_at_once = model->cells.store ? points->n_cells : count_at_once(points),
                     .places = refined ? places : NULL,
                     .remoteness = remoteness};
     nes_crew owner;

@@ -7,6 +7,8 @@
  * means are painted later. Pixels with few cells are fainter, except those of rare categories. */
 #include "plot/dots.h"
 
+#include "base/order.h"
+
 #include <stdlib.h>
 
 enum { LAYERS = 256, SAMPLE = 1 << 14, DENSITY_SIDE = 175, MARK_COLOR = 0xd55e00 };
@@ -41,11 +43,6 @@ const char *nes_category_name(const nes_annotation *column, int64_t code)
     return nes_names_get(&column->categories, code);
 }
 
-static int compare_doubles(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 /* The outer 0.5% at each end may not claim the colours for themselves. */
 static void fit_numbers(const nes_annotation *column, int64_t n_cells, double *sample,
                         nes_scale *scale)
@@ -68,7 +65,7 @@ static void fit_numbers(const nes_annotation *column, int64_t n_cells, double *s
     if (n_known == 0)
         return;
     int64_t n = NES_MIN(n_known, SAMPLE);
-    qsort(sample, n, sizeof *sample, compare_doubles);
+    qsort(sample, n, sizeof *sample, nes_order_double);
     double from = sample[n / 200], to = sample[n - 1 - n / 200], slack = (to - from) / 5;
     scale->clipped_low = slack > 0 && low < from - slack;
     scale->clipped_high = slack > 0 && high > to + slack;

@@ -1,4 +1,4 @@
-sources += files('canvas.c', 'dots.c', 'gene.c', 'image.c', 'palette.c', 'plot.c', 'scatter.c')
+sources += files('canvas.c', 'dots.c', 'image.c', 'palette.c', 'scatter.c')
 
 # The pictures' font is built in: from conda-forge's package, or Debian's, Fedora's or Arch's.
 fs = import('fs')

@@ -163,7 +163,7 @@ static void draw_legend(const figure *fig, int top)
 enum { SPOT_SIDE = 40, SPOTS = SPOT_SIDE * SPOT_SIDE };
 
 typedef struct spot {
-    float n_cells, x, y; /* sums over a square of the map */
+    double n_cells, x, y; /* sums over a square of the map */
 } spot;
 
 static void gather_spots(const figure *fig, const int32_t *entry_of, spot *spots)
@@ -184,7 +184,7 @@ static nes_point best_spot(const spot *spots, const nes_point *taken, int n_take
                            float *n_cells)
 {
     nes_point best = {0};
-    float best_score = 0;
+    double best_score = 0;
     for (int at = 0; at < SPOTS - SPOT_SIDE - 1; at++) {
         spot sum = {0};
         for (int i = 0; i < 4; i++) {
@@ -193,8 +193,8 @@ static nes_point best_spot(const spot *spots, const nes_point *taken, int n_take
         }
         if (sum.n_cells <= best_score || at % SPOT_SIDE == SPOT_SIDE - 1)
             continue;
-        nes_point place = {sum.x / sum.n_cells, sum.y / sum.n_cells};
-        float score = sum.n_cells;
+        nes_point place = {(float)(sum.x / sum.n_cells), (float)(sum.y / sum.n_cells)};
+        double score = sum.n_cells;
         for (int i = 0; i < n_taken; i++)
             if (fabsf(place.x - taken[i].x) < 1.6F * (float)size &&
                 fabsf(place.y - taken[i].y) < (float)size)
@@ -202,7 +202,7 @@ static nes_point best_spot(const spot *spots, const nes_point *taken, int n_take
         if (score > best_score) {
             best_score = score;
             best = place;
-            *n_cells = sum.n_cells;
+            *n_cells = (float)sum.n_cells;
         }
     }
     return best;

@@ -1,4 +1,5 @@
 /* The driver of a fit, the same for every device and any number of ranks: prepare, embed, write. */
+#include "finished/finished.h"
 #include "manifold/manifold.h"
 #include "partition/subset.h"
 #include "prepare/prepare.h"

@@ -4,6 +4,7 @@
 
 #include "base/machine.h"
 #include "manifold/manifold.h"
+#include "model/model.h"
 #include "partition/searcher.h"
 #include "prepare/pca.h"
 #include "prepare/statistics.h"
@@ -16,8 +17,8 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-/* The program with its libraries, and what MPI adds. */
-enum { PROGRAM_MIB = 19, MPI_MIB = 16, THREAD_BYTES = 256 << 10 };
+/* What MPI and a thread add to the program. */
+enum { MPI_MIB = 16, THREAD_BYTES = 256 << 10 };
 
 typedef struct planner {
     const nes_settings *settings;
@@ -71,7 +72,7 @@ static void plan_pca(planner *plan, int64_t n_genes, int64_t n_chosen)
 }
 
 static void plan_preparing(planner *plan, const nes_source_facts *facts,
-                           const nes_recipe_form *form)
+                           const nes_recipe_form *form, bool fitted)
 {
     int64_t n = plan->n, n_spans = nes_count_spans(n), n_chosen = guess_chosen_entries(facts, form);
     int64_t span_bytes = 12 * n_chosen / n_spans + NES_SPAN_CELLS * plan->width * 4;
@@ -80,6 +81,8 @@ static void plan_preparing(planner *plan, const nes_source_facts *facts,
     plan->cache = 4 * n * plan->width;
     plan->core_seconds +=
         8e-9 * (double)facts->n_entries * (form->values == NES_COORDINATES ? 1 : 2.5);
+    if (fitted)
+        return;
     if (form->n_pcs)
         plan_pca(plan, form->n_genes, n_chosen);
     if (form->n_pcs || form->values < NES_SCALED)
@@ -142,7 +145,7 @@ static int64_t plan_refining(planner *plan)
 static int64_t base_bytes(const nes_engine *engine, const nes_source_facts *facts)
 {
     bool on_gpu = engine->backend.device >= 0 || engine->gpu.pending;
-    return facts->held_bytes + (PROGRAM_MIB + (on_gpu ? NES_CUDA_MIB : 0)) * NES_MIB;
+    return facts->held_bytes + (NES_PROGRAM_MIB + (on_gpu ? NES_CUDA_MIB : 0)) * NES_MIB;
 }
 
 /* The places of all cells, and the list of those that may be landmarks. */
@@ -166,15 +169,24 @@ static void plan_manifold(planner *plan)
 }
 
 static planner start_plan(const nes_engine *engine, const nes_source_facts *facts,
-                          const nes_recipe_form *form)
+                          const nes_recipe_form *form, bool fitted)
 {
     const nes_job *job = &engine->job;
     planner plan = {&job->settings, facts->n_cells, nes_recipe_width(form), job->n_threads};
     plan.base = base_bytes(engine, facts) + plan.n_threads * THREAD_BYTES +
                 (engine->team.size > 1 ? MPI_MIB * NES_MIB : 0);
     plan.room = nes_usable_bytes(job->budget_bytes) - plan.base;
-    plan_preparing(&plan, facts, form);
+    plan_preparing(&plan, facts, form, fitted);
     return plan;
+}
+
+/* For a result of so many numbers a cell. */
+static void plan_writing(planner *plan, int64_t n_numbers)
+{
+    /* How much of the picture's memory gets touched depends on the map. */
+    int64_t writing = nes_write_bytes(plan->n, (int)plan->n_threads);
+    add_stage(plan, (stage){4 * plan->n * n_numbers, writing * 3 / 4, 1, .per_tray = writing / 4});
+    plan->results += plan->n * (48 + 16 * n_numbers);
 }
 
 /* `later` is what the stages after the points add to the cache. */
@@ -189,10 +201,9 @@ static nes_plan conclude(const planner *plan, const nes_engine *engine, int64_t 
 nes_plan nes_plan_run(const nes_engine *engine, const nes_source_facts *facts,
                       const nes_recipe_form *form)
 {
-    planner plan = start_plan(engine, facts, form);
+    planner plan = start_plan(engine, facts, form, false);
     const nes_settings *settings = plan.settings;
     int64_t n = plan.n, dims = settings->dims, later = 0;
-    plan.results = n * (48 + 16 * dims);
     if (settings->method == NES_NEURALEE)
         later += plan_training(&plan);
     else if (settings->method != NES_PCA)
@@ -201,16 +212,14 @@ nes_plan nes_plan_run(const nes_engine *engine, const nes_source_facts *facts,
         later += plan_refining(&plan);
         plan.results += n * (4 * plan.width + 4 + 12 * dims); /* the model and the checkpoints */
     }
-    /* How much of the picture's memory gets touched depends on the map. */
-    int64_t writing = nes_write_bytes(n, (int)plan.n_threads);
-    add_stage(&plan, (stage){4 * n * dims, writing * 3 / 4, 1, .per_tray = writing / 4});
+    plan_writing(&plan, dims);
     return conclude(&plan, engine, later);
 }
 
 nes_plan nes_plan_selection(const nes_engine *engine, const nes_source_facts *facts,
                             const nes_recipe_form *form)
 {
-    planner plan = start_plan(engine, facts, form);
+    planner plan = start_plan(engine, facts, form, false);
     const nes_settings *settings = plan.settings;
     int64_t n = plan.n;
     plan.results = 64 * settings->count;
@@ -218,6 +227,25 @@ nes_plan nes_plan_selection(const nes_engine *engine, const nes_source_facts *fa
                              nes_select_worker_bytes(settings, n, plan.width), nes_count_spans(n),
                              4 * n * plan.width});
     return conclude(&plan, engine, 32 * settings->count);
+}
+
+nes_plan nes_plan_placing(const nes_engine *engine, const nes_source_facts *facts,
+                          const nes_model *model)
+{
+    planner plan = start_plan(engine, facts, &model->recipe.form, true);
+    int64_t n_numbers = nes_model_dims(model) + 1;
+    add_stage(&plan, (stage){4 * plan.n * n_numbers, nes_placing_bytes(model, plan.n), 1});
+    if (engine->has_folders)
+        plan_writing(&plan, n_numbers);
+    return conclude(&plan, engine, 0);
+}
+
+nes_plan nes_plan_points(const nes_engine *engine, const nes_source_facts *facts,
+                         const nes_recipe_form *form, bool fitted, int64_t other_bytes)
+{
+    planner plan = start_plan(engine, facts, form, fitted);
+    plan.base += other_bytes;
+    return conclude(&plan, engine, 0);
 }
 
 static nes_status check_disk(const char *folder, int64_t needed, nes_error *error)
@@ -236,13 +264,7 @@ static nes_status check_disk(const char *folder, int64_t needed, nes_error *erro
 nes_status nes_plan_check(const nes_engine *engine, nes_plan plan, nes_error *error)
 {
     const nes_job *job = &engine->job;
-    if (plan.least_bytes > job->budget_bytes)
-        return NES_FAIL(
-            error, NES_NO_MEMORY,
-            "a memory budget of %s is too small: this run needs at least %lld MiB (--memory %lldM)",
-            nes_format_size(job->budget_bytes).text,
-            (long long)nes_divide_up(plan.least_bytes, NES_MIB),
-            (long long)nes_divide_up(plan.least_bytes, NES_MIB));
+    NES_TRY(nes_job_afford(job, plan.least_bytes, error));
     if (!engine->has_folders)
         return check_disk(job->scratch.text, plan.cache_bytes + plan.result_bytes, error);
     struct stat cache, results;

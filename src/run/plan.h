@@ -15,6 +15,11 @@ nes_plan nes_plan_run(const nes_engine *engine, const nes_source_facts *facts,
                       const nes_recipe_form *form);
 nes_plan nes_plan_selection(const nes_engine *engine, const nes_source_facts *facts,
                             const nes_recipe_form *form);
+nes_plan nes_plan_placing(const nes_engine *engine, const nes_source_facts *facts,
+                          const nes_model *model);
+/* For the points alone, beside `other_bytes`; the recipe may be `fitted` already. */
+nes_plan nes_plan_points(const nes_engine *engine, const nes_source_facts *facts,
+                         const nes_recipe_form *form, bool fitted, int64_t other_bytes);
 /* What the budget leaves to a method without a network. It does not depend on the threads. */
 int64_t nes_plan_room(const nes_engine *engine, const nes_source_facts *facts);
 /* Refuses a budget or a disk that is too small. */

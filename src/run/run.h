@@ -3,12 +3,10 @@
 #ifndef NES_RUN_RUN_H
 #define NES_RUN_RUN_H
 
-#include "prepare/recipe.h"
+#include "model/model.h"
 #include "store/points.h"
 #include "write/reported.h"
 #include "write/results.h"
-
-#define NES_MODEL_FILE "model.h5"
 
 /* Must stay where it is from open to close. */
 typedef struct nes_run {

@@ -1,14 +1,17 @@
 /* `score`: a finished run's map against its labels and against the points it was made from. */
+#include "finished/labels.h"
 #include "model/model.h"
 #include "prepare/prepare.h"
+#include "run/plan.h"
 #include "run/run.h"
 #include "score/scores.h"
-#include "write/labels.h"
+#include "write/columns.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { RECALL_QUERIES = 5000 };
+/* A label may be read as a number and then get a code. */
+enum { RECALL_QUERIES = 5000, LABEL_BYTES = 12 };
 
 typedef struct scoring {
     nes_engine engine;
@@ -30,31 +33,48 @@ static nes_status remake_points(scoring *work, nes_error *error)
     nes_input input;
     NES_TRY(nes_reported_input(work->report, &work->arena, &input, &engine->job.settings, error));
     NES_TRY(nes_source_open(&engine->job, &input, &work->source, error));
-    if (nes_source_describe(work->source)->n_cells != work->places.n_cells)
-        return NES_FAIL(error, NES_BAD_INPUT, "%s: has changed since the run",
-                        nes_source_describe(work->source)->name);
-    if (work->model)
-        NES_TRY(nes_model_match(engine, work->model, work->source, &work->recipe, error));
+    const nes_source_facts *facts = nes_source_describe(work->source);
+    if (facts->n_cells != work->places.n_cells)
+        return NES_FAIL(error, NES_BAD_INPUT, "%s: has changed since the run", facts->name);
+    NES_TRY(work->model ? nes_model_match(engine, work->model, work->source, &work->recipe, error)
+                        : nes_foresee_recipe(engine, work->source, &work->recipe.form, error));
+    int64_t other_bytes = nes_points_bytes(&work->places, facts->n_cells) + NES_SCORE_BYTES;
+    NES_TRY(nes_plan_check(
+        engine,
+        nes_plan_points(engine, facts, &work->recipe.form, work->model != NULL, other_bytes),
+        error));
     return nes_prepare(engine, work->source, 0, &work->recipe, &work->points, error);
+}
+
+/* Keeps the places; the cells' names go again. */
+static nes_status read_run(scoring *work, nes_finished *run, nes_error *error)
+{
+    const nes_job *job = &work->engine.job;
+    const char *labels = job->settings.labels.text;
+    NES_TRY(nes_finished_open(run, job, work->folder, error));
+    int64_t n = run->map.n_cells;
+    NES_TRY(nes_finished_afford(run, NES_SCORE_BYTES + LABEL_BYTES * n,
+                                *labels && nes_map_find_column(&run->map, labels) < 0, error));
+    NES_TRY(nes_read_labels(job, run, labels, &work->labels, error));
+    work->places = (nes_points){n, run->map.dims, .memory = run->map.places};
+    run->map.places = NULL;
+    return (work->report = nes_read_report(work->folder, error)) ? NES_OK : NES_BAD_INPUT;
 }
 
 static nes_status score(scoring *work, nes_error *error)
 {
     nes_job *job = &work->engine.job;
-    float *places;
-    int dims;
-    NES_TRY(nes_read_labels(job, work->folder, job->settings.labels.text, &work->labels, error));
-    if (!(work->report = nes_read_report(work->folder, error)))
-        return NES_BAD_INPUT;
-    NES_TRY(nes_read_places(work->folder, &work->places.n_cells, &dims, &places, error));
-    work->places.memory = places;
-    work->places.n_features = dims;
+    nes_finished run;
+    nes_status status = read_run(work, &run, error);
+    nes_finished_close(&run);
+    NES_TRY(status);
     NES_TRY(nes_engine_choose_device(&work->engine, error));
     nes_job_stage(job, "scores", work->places.n_cells, "cells");
     if (work->labels.codes)
         NES_TRY(nes_score_labels(&work->engine, &work->places, &work->labels, work->scores, error));
     else
         nes_job_say(job, "No labels, so no accuracy or macro; see --labels");
+    nes_annotation_free(&work->labels);
     if (access(nes_path_join(work->folder, NES_MODEL_FILE).text, F_OK) == 0)
         NES_TRY(nes_model_load(work->folder, &work->model, error));
     if (work->model && work->model->cells.n_cells) {

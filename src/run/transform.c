@@ -1,6 +1,7 @@
 /* The driver of `map`: new cells through a model's recipe, then its network or its cells. */
 #include "model/model.h"
 #include "prepare/prepare.h"
+#include "run/plan.h"
 #include "run/run.h"
 
 #include <stdlib.h>
@@ -18,6 +19,8 @@ static nes_status place(nes_run *run, const nes_model *model, nes_result *made, 
     nes_engine *engine = &run->engine;
     NES_TRY(nes_model_match(engine, model, run->source, &run->recipe, error));
     json_object_set_new(run->report, "missing_genes", json_integer(count_missing(&run->recipe)));
+    NES_TRY(nes_plan_check(
+        engine, nes_plan_placing(engine, nes_source_describe(run->source), model), error));
     NES_TRY(nes_prepare(engine, run->source, run->key, &run->recipe, &run->points, error));
     int64_t n = run->points.n_cells, n_novel = 0;
     int dims = nes_network_dims(&model->network);

@@ -4,6 +4,9 @@
 
 #include "store/points.h"
 
+/* What scoring takes besides the cells. */
+enum { NES_SCORE_BYTES = 32 << 20 };
+
 /* Adds "recall", from `n_queries` cells, and "cpd" to a JSON object. `places` are in the order of
  * the points. Fewer than three cells have no scores. */
 NES_MUST_USE nes_status nes_score_structure(const nes_engine *engine, const nes_points *points,

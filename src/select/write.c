@@ -1,6 +1,7 @@
 /* The table of the picks, and their picture on the first two principal components. */
 #include "select/select.h"
 
+#include "base/order.h"
 #include "plot/scatter.h"
 #include "prepare/eigen.h"
 #include "write/csv.h"
@@ -23,12 +24,6 @@ typedef struct writing {
     nes_arena arena;
 } writing;
 
-static int ascending(const void *a, const void *b)
-{
-    uint64_t one = *(const uint64_t *)a, other = *(const uint64_t *)b;
-    return (one > other) - (one < other);
-}
-
 static nes_status write_table(writing *self, nes_source *source, const char *path, nes_error *error)
 {
     const nes_selection *selection = self->selection;
@@ -37,7 +32,7 @@ static nes_status write_table(writing *self, nes_source *source, const char *pat
     NES_TRY(NES_CHECK_ARENA(&self->arena, error));
     for (int64_t pick = 0; pick < selection->count; pick++)
         by_row[pick] = (uint64_t)selection->rows[pick] << 32 | (uint64_t)pick;
-    qsort(by_row, (size_t)selection->count, sizeof *by_row, ascending);
+    qsort(by_row, (size_t)selection->count, sizeof *by_row, nes_order_uint64);
     nes_span span = {0, 0};
     for (int32_t at = 0; at < selection->count; at++) {
         int64_t row = (int64_t)(by_row[at] >> 32);

@@ -23,11 +23,6 @@ static void *allocate(nes_h5w *file, int64_t count, size_t item_bytes)
     return memory;
 }
 
-static nes_span piece_at(int64_t first, int64_t count)
-{
-    return (nes_span){first, NES_MIN(first + PIECE, count)};
-}
-
 void nes_h5ad_dict(nes_h5w *file, const char *path)
 {
     nes_h5w_group(file, path);
@@ -96,7 +91,7 @@ void nes_h5ad_numbered(nes_h5w *file, const char *path, const char *prefix, int6
     char *text = allocate(file, PIECE, longest + 1);
     const char **texts = allocate(file, PIECE, sizeof *texts);
     for (int64_t first = 0; text && texts && first < count; first += PIECE) {
-        nes_span rows = piece_at(first, count);
+        nes_span rows = nes_piece_of(first / PIECE, PIECE, count);
         for (int64_t i = 0; i < rows.end - first; i++) {
             texts[i] = text + i * (longest + 1);
             snprintf(text + i * (longest + 1), longest + 1, "%s%" PRId64, prefix, first + i);
@@ -120,7 +115,7 @@ static void put_names(nes_h5w *file, const char *path, const nes_names *names, c
     nes_h5ad_texts_start(file, &array);
     const char **texts = allocate(file, PIECE, sizeof *texts);
     for (int64_t first = 0; texts && first < count; first += PIECE) {
-        nes_span rows = piece_at(first, count);
+        nes_span rows = nes_piece_of(first / PIECE, PIECE, count);
         for (int64_t i = first; i < rows.end; i++)
             texts[i - first] = nes_names_get(names, codes ? codes[i] : i);
         nes_h5ad_texts_put(file, &array, rows, texts);

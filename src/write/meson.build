@@ -1,4 +1,2 @@
-sources += files(
-  'attach.c', 'columns.c', 'csv.c', 'finished.c', 'h5ad.c', 'labels.c', 'page.c', 'reported.c', 'results.c',
-)
+sources += files('columns.c', 'csv.c', 'h5ad.c', 'page.c', 'reported.c', 'results.c')
 embedded += files('page.html', 'page.js', 'page_text.js')

@@ -146,8 +146,7 @@ static nes_status make_block(void *context, nes_item item, nes_error *error)
 {
     page_writer *page = context;
     page_worker *worker = &page->workers[item.worker];
-    nes_span span = {item.index * BLOCK_CELLS,
-                     NES_MIN((item.index + 1) * BLOCK_CELLS, page->map->n_cells)};
+    nes_span span = nes_piece_of(item.index, BLOCK_CELLS, page->map->n_cells);
     /* Room for four bytes a cell, which the fillers of numbers use unchecked. */
     NES_TRY(nes_buffer_resize(&worker->raw, 4 * (size_t)(span.end - span.first), error));
     worker->raw.size = 0;

@@ -62,9 +62,9 @@ const SCORES = {
 };
 
 const SOURCES = {
-  neuralee: "Xiong, Gong, Wan and Ma (2020). NeuralEE: a GPU-accelerated elastic embedding " +
+  neuralee: "Xiong et al. (2020). NeuralEE: a GPU-accelerated elastic embedding " +
     "dimensionality reduction method for visualizing large-scale scRNA-seq data. Frontiers in " +
-    "Genetics 11, 786.",
+    "Genetics, doi:10.3389/fgene.2020.00786.",
   ee: "Carreira-Perpiñán (2010). The elastic embedding algorithm for dimensionality reduction. " +
     "ICML.",
   entropic: "Vladymyrov and Carreira-Perpiñán (2013). Entropic affinities: properties and " +
@@ -107,17 +107,18 @@ const METHODS = {
 
 function methodSentences(about) {
   const report = about.report;
-  const method = report.settings?.method ?? {};
+  const method = { ...report.settings?.method };
+  method.neighbors = report.neighbors ?? method.neighbors; // the number that "auto" became
   const cells = counted(about.cells, "cell");
   const program = `neuralee-stream ${report.program?.version ?? ""}`.trim();
   if (report.command === "map")
-    return [`Using ${program}, we placed ${cells} on an existing map with the stored ` +
-      "preprocessing and network of a NeuralEE model {neuralee}."];
+    return [`Using ${program}, we placed ${cells} on an existing map with a stored ` +
+      "NeuralEE model {neuralee}."];
   const network = (method.method ?? "neuralee") === "neuralee";
   const wanted = network ? ["perplexity", "lambda", "attraction", "batch", "hidden", "seed"]
     : method.method === "ee" ? ["perplexity", "lambda", "seed"]
     : method.method === "pca" ? [] : ["neighbors"];
-  const values = wanted.filter((name) => name in method).map((name) => `${name} ${method[name]}`);
+  const values = wanted.filter((name) => method[name] !== undefined).map((name) => `${name} ${method[name]}`);
   const reduced = report.recipe !== "none";
   return [
     RECIPES[report.recipe],
@@ -126,6 +127,7 @@ function methodSentences(about) {
     `Using ${program}, we embedded ${cells} in ${counted(about.dims, "dimension")} by ` +
       `${METHODS[method.method ?? "neuralee"]}${values.length ? ` (${values.join("; ")})` : ""}.`,
     network && method["train-on"] && "The network was trained on a subset and mapped every cell.",
+    report.landmarks && `The method was approximated with ${counted(report.landmarks, "landmark")}.`,
     network && method.init && "Training went on from an earlier model.",
     network && report.steps && `Training took ${counted(report.steps, "step")} of Adam.`,
     report.refine_steps && `The places were then refined by ` +

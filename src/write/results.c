@@ -1,7 +1,6 @@
 /* embedding.csv, novelty.csv, embedding.h5ad and embedding.png. */
 #include "write/results.h"
 
-#include "base/h5.h"
 #include "plot/scatter.h"
 #include "write/columns.h"
 #include "write/csv.h"
@@ -9,10 +8,9 @@
 
 #include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-enum { FORMAT_VERSION = 1, PIECE_CELLS = 8 * NES_SPAN_CELLS, PIECE_VALUES = 1 << 16 };
+enum { PIECE_CELLS = 8 * NES_SPAN_CELLS, PIECE_VALUES = 1 << 16 };
 
 /* ---- The tables ---- */
 
@@ -26,7 +24,7 @@ typedef struct table_writer {
     bool novelty; /* which table */
     int64_t piece_cells;
     pthread_mutex_t source_lock;
-    table_worker *workers;
+    table_worker workers[NES_MOST_WRITERS];
     nes_output output;
 } table_writer;
 
@@ -54,8 +52,7 @@ static nes_status format_rows(void *context, nes_item item, nes_error *error)
 {
     table_writer *table = context;
     table_worker *worker = &table->workers[item.worker];
-    nes_span span = {item.index * table->piece_cells,
-                     NES_MIN((item.index + 1) * table->piece_cells, table->map->n_cells)};
+    nes_span span = nes_piece_of(item.index, table->piece_cells, table->map->n_cells);
     pthread_mutex_lock(&table->source_lock);
     nes_status status = nes_source_cell_names(table->map->source, span, &worker->names, error);
     pthread_mutex_unlock(&table->source_lock);
@@ -95,15 +92,13 @@ static nes_status write_table(const nes_job *job, const char *folder, const nes_
     nes_loop loop = {0,           nes_divide_up(map->n_cells, table.piece_cells),
                      &table,      format_rows,
                      append_rows, NES_MOST_WRITERS};
-    table.workers = calloc(NES_MOST_WRITERS, sizeof *table.workers);
-    nes_status status = table.workers ? append_header(&table, error) : NES_FAIL_MEMORY(error);
+    nes_status status = append_header(&table, error);
     if (status == NES_OK)
         status = nes_job_run(job, &loop, error);
-    for (int i = 0; table.workers && i < NES_MOST_WRITERS; i++) {
+    for (int i = 0; i < NES_MOST_WRITERS; i++) {
         nes_names_free(&table.workers[i].names);
         nes_buffer_free(&table.workers[i].text);
     }
-    free(table.workers);
     return nes_output_finish(&table.output, status, error);
 }
 
@@ -162,7 +157,7 @@ static nes_status write_h5ad(const nes_job *job, const char *folder, const nes_m
     nes_h5w file;
     NES_TRY(nes_h5w_create(&file, nes_path_join(folder, NES_EMBEDDING_FILE).text, error));
     nes_h5ad_start(&file);
-    nes_h5w_integer_attribute(&file, "/", "neuralee_format_version", FORMAT_VERSION);
+    nes_h5w_integer_attribute(&file, "/", "neuralee_format_version", NES_EMBEDDING_VERSION);
     nes_h5ad_frame(&file, "var", &(nes_names){0});
     nes_h5ad_numbered(&file, "var/" NES_H5AD_INDEX, "", 0);
     nes_h5w_shape shape = {NES_FLOAT32, .n_rows = map->n_cells, .n_columns = map->dims};
@@ -172,46 +167,6 @@ static nes_status write_h5ad(const nes_job *job, const char *folder, const nes_m
     if (status == NES_OK)
         status = put_columns(job, map, &file, error);
     return nes_h5w_finish(&file, status, error);
-}
-
-static nes_status read_places(hid_t file, int64_t *n_cells, int *dims, float **places,
-                              nes_error *error)
-{
-    int64_t version = 0, shape[2];
-    nes_h5_attribute(file, "neuralee_format_version", H5T_NATIVE_INT64, 1, &version);
-    if (version > FORMAT_VERSION)
-        return NES_H5_FAIL(error, file, NULL, "was written by a later neuralee-stream");
-    hid_t set;
-    NES_TRY(nes_h5_child(file, NES_PLACES_PATH, &set, error));
-    nes_status status = NES_OK;
-    if (nes_h5_shape(set, shape) != 2 || shape[0] < 1 || shape[0] > INT32_MAX || shape[1] < 1 ||
-        shape[1] > 1000 || H5Dget_storage_size(set) < (hsize_t)(shape[0] * shape[1] / 1000))
-        status = NES_H5_FAIL(error, set, NULL, "is not a table of places");
-    else if (!(*places = malloc(shape[0] * shape[1] * sizeof **places)))
-        status = NES_FAIL_MEMORY(error);
-    else if (H5Dread(set, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, *places) < 0)
-        status = NES_H5_FAIL(error, set, NULL, "cannot be read: %s", nes_h5_cause().message);
-    if (status == NES_OK) {
-        *n_cells = shape[0];
-        *dims = (int)shape[1];
-    }
-    nes_h5_close(set);
-    return status;
-}
-
-nes_status nes_read_places(const char *folder, int64_t *n_cells, int *dims, float **places,
-                           nes_error *error)
-{
-    *places = NULL;
-    hid_t file;
-    NES_TRY(nes_h5_open(nes_path_join(folder, NES_EMBEDDING_FILE).text, &file, error));
-    nes_status status = read_places(file, n_cells, dims, places, error);
-    nes_h5_close(file);
-    if (status != NES_OK) {
-        free(*places);
-        *places = NULL;
-    }
-    return status;
 }
 
 /* ---- embedding.png, drawn on a thread of its own while the other files are written ---- */

@@ -6,6 +6,7 @@
 
 #define NES_EMBEDDING_FILE "embedding.h5ad"
 #define NES_PLACES_PATH "obsm/X_neuralee"
+enum { NES_EMBEDDING_VERSION = 1 };
 
 /* More threads than this would only wait for the disk. */
 enum { NES_MOST_WRITERS = 16 };
@@ -25,9 +26,6 @@ NES_MUST_USE nes_status nes_write_embedding(nes_job *job, const char *folder, co
 /* report.html, from the map and the contents of report.json. */
 NES_MUST_USE nes_status nes_write_page(nes_job *job, const char *folder, const nes_map *map,
                                        const json_t *report, nes_error *error);
-/* The places in a run's embedding.h5ad. The caller frees *places. */
-NES_MUST_USE nes_status nes_read_places(const char *folder, int64_t *n_cells, int *dims,
-                                        float **places, nes_error *error);
 
 /* Memory that the writers need at their peak, beyond the map and the open source. */
 int64_t nes_write_bytes(int64_t n_cells, int n_threads);

@@ -139,6 +139,20 @@ def test_plot_by_a_gene_colours_the_cells_that_have_it(nes, run, tmp_path):
         assert np.array_equal(np.asarray(Image.open(tmp_path / "same.png"))[120:], picture[120:])
 
 
+def test_plot_takes_fractional_counts_as_the_run_does(nes, tmp_path):
+    """Ambient-RNA removal leaves such counts. The input is also saved again in another order."""
+    counts = np.random.default_rng(0).poisson(2.0, (60, 1200)) * 20.25
+    cells = anndata.AnnData(counts.astype("f4"))
+    cells.var_names = [f"Gene{gene}" for gene in range(cells.n_vars)]
+    cells.write_h5ad(tmp_path / "soup.h5ad")
+    assert "on counts" in nes("soup.h5ad", "--method", "pca", "-o", "soup").stderr
+    nes("plot", "soup", "--color", "Gene7", "-o", "first.svg")
+    assert "Gene7, log(1 + counts per 10,000)" in svg_texts(tmp_path / "first.svg")
+    cells[::-1].copy().write_h5ad(tmp_path / "soup.h5ad")
+    nes("plot", "soup", "--color", "Gene7", "-o", "second.svg")
+    assert (tmp_path / "first.svg").read_text() == (tmp_path / "second.svg").read_text()
+
+
 def test_plot_says_what_there_is(nes, run):
     message = nes("plot", "run", "--color", "CD3E", status=1).stderr
     assert "cell_type, stage" in message and "no such gene" in message

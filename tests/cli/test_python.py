@@ -1,5 +1,6 @@
 """The Python package."""
 
+import json
 import os
 import pickle
 import signal
@@ -7,6 +8,7 @@ import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import anndata
 import numpy as np
@@ -160,3 +162,25 @@ def test_errors_carry_the_librarys_message(package, cells, capfd):
     with pytest.raises(ValueError, match="has no matrix obsm/X_pca"):
         package.neuralee(cells, "X_pca")
     assert capfd.readouterr().err == ""
+
+
+def test_the_other_commands_give_the_programs_results(package, nes, cells, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    estimator = package.NeuralEE(output="run", **QUICK).fit("cells.h5ad")
+    assert package.score("run", "label") == json.loads(nes("score", "run", "--json").stdout)
+    facts = json.loads(nes("info", "cells.h5ad", "--json").stdout)
+    assert package.info("cells.h5ad") == facts
+    assert package.info(cells)["sum"] == facts["sum"] == cells.X.sum()
+
+    package.plot("run", "Gene3", output="ours.svg")
+    nes("plot", "run", "--color", "Gene3", "-o", "theirs.svg")
+    package.attach("run", "cells.h5ad", "ours.h5ad")
+    nes("attach", "run", "cells.h5ad", "-o", "theirs.h5ad")
+    package.simulate("swiss-roll", "ours.roll", cells=50, seed=2)
+    nes("simulate", "swiss-roll", "--cells", 50, "--seed", 2, "-o", "theirs.roll")
+    estimator.place("cells.h5ad", output="ours")
+    nes("map", "run", "cells.h5ad", "-o", "theirs")
+    for ending in ".svg", ".h5ad", ".roll", "/novelty.csv":
+        assert Path(f"ours{ending}").read_bytes() == Path(f"theirs{ending}").read_bytes()
+    with pytest.raises(ValueError, match="no such gene"):
+        package.plot("run", "absent")

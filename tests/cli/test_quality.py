@@ -88,9 +88,10 @@ def test_a_branching_trajectory_stays_in_one_piece(nes, tmp_path):
 @pytest.mark.parametrize("refine", [0, 20])
 def test_score_agrees_with_the_definitions(nes, tmp_path, refine):
     random = np.random.default_rng(8)
-    labels = random.choice(4, 700, p=[0.6, 0.25, 0.1, 0.05])
-    points = (random.normal(size=(700, 6)) + np.eye(6)[labels] * 2).astype("f4")
-    frame = pd.DataFrame(points, inputs.barcodes(700), list("abcdef"))
+    n = 1100 if refine else 700  # the larger has its map searched through a tree
+    labels = random.choice(4, n, p=[0.6, 0.25, 0.1, 0.05])
+    points = (random.normal(size=(n, 6)) + np.eye(6)[labels] * 2).astype("f4")
+    frame = pd.DataFrame(points, inputs.barcodes(n), list("abcdef"))
     inputs.h5ad(tmp_path / "in.h5ad", frame)
     table = pd.DataFrame({"Barcode": frame.index, "kind": [f"t{kind}" for kind in labels]})
     table[::-1].to_csv(tmp_path / "kinds.csv", index=False)
@@ -104,7 +105,9 @@ def test_score_agrees_with_the_definitions(nes, tmp_path, refine):
         "cpd": spearmanr(pdist(points), pdist(places))[0],
     }
     scores = json.loads(nes("score", "out", "--labels", "kinds.csv", "--json").stdout)
-    assert scores == pytest.approx(expected, abs=1e-3)
+    assert scores.pop("cpd") == pytest.approx(expected["cpd"], abs=1e-3 if n <= 1000 else 0.02)
+    assert scores == pytest.approx({name: expected[name] for name in scores}, abs=1e-3)
+    assert len(scores) == 3
     quick = json.loads((tmp_path / "out" / "report.json").read_text())["scores"]
     assert quick == pytest.approx({name: expected[name] for name in quick}, abs=0.04)
 

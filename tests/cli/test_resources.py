@@ -4,6 +4,7 @@ import errno
 import json
 import re
 
+import h5py
 import pytest
 from runs import SANITIZED, digests, unshared
 
@@ -69,3 +70,25 @@ LIMITS = {
 def test_defaults_follow_the_limits(small_runs, out, source):
     messages = small_runs.run(out, prefix=LIMITS[source](), status=1)
     assert ", 1 thread" in messages and "a memory budget of 16 MiB is too small" in messages
+
+
+@pytest.mark.parametrize("command", ["map", "score", "plot", "gene", "attach"])
+def test_commands_on_a_run_name_their_least_budget(runs, out, nes, command):
+    run = runs.finished
+    words = {
+        "map": ["map", run, runs.input, "-o", out],
+        "score": ["score", run],
+        "plot": ["plot", run, "-o", out],
+        "gene": ["plot", run, "--color", gene_of(run), "-o", out],
+        "attach": ["attach", run, run / "embedding.h5ad", "-o", out],
+    }[command] + ["--device", "cpu"]
+    least = int(re.search(r"--memory (\d+)M", nes(*words, "--memory", "8M", status=1).stderr)[1])
+    assert not out.exists()
+    nes(*words, "--memory", f"{least}M")
+    if command == "map" and not SANITIZED:
+        assert report(out)["peak_memory_bytes"] <= least << 20
+
+
+def gene_of(run):
+    with h5py.File(run / "model.h5") as model:
+        return model["preprocess/gene_names"].asstr()[0]

@@ -2,9 +2,9 @@
 #include "check.h"
 
 #include "base/random.h"
+#include "finished/labels.h"
 #include "plot/dots.h"
 #include "write/csv.h"
-#include "write/labels.h"
 
 #include <dirent.h>
 #include <png.h>
@@ -135,6 +135,15 @@ static void files_do_not_depend_on_threads(void **state)
     free(values);
 }
 
+static nes_status read_labels(const nes_job *job, const char *name, nes_annotation *labels)
+{
+    nes_finished run;
+    CHECK_OK(nes_finished_open(&run, job, folder, &error));
+    nes_status status = nes_read_labels(job, &run, name, labels, &error);
+    nes_finished_close(&run);
+    return status;
+}
+
 static void places_of_any_shape_come_back(void **state)
 {
     (void)state;
@@ -157,9 +166,9 @@ static void places_of_any_shape_come_back(void **state)
             CHECK(strtof(strchr(at, ',') + 1, &at) == values[k], "value %d", (int)k);
         assert_string_equal(at, "\n");
         nes_annotation labels = {0};
-        CHECK_OK(nes_read_labels(&job, folder, "", &labels, &error));
+        CHECK_OK(read_labels(&job, "", &labels));
         assert_null(labels.codes);
-        CHECK_FAILS(nes_read_labels(&job, folder, "type", &labels, &error), NES_BAD_INPUT,
+        CHECK_FAILS(read_labels(&job, "type", &labels), NES_BAD_INPUT,
                     "neither a file nor an annotation");
         nes_buffer_free(&table);
         free(places);
@@ -178,8 +187,7 @@ static void novel_is_above_one(void **state)
     assert_string_equal(table.data, "Barcode,novelty,novel\n0,0.5,False\n1,1,False\n2,1.25,True\n");
     nes_buffer_free(&table);
     nes_annotation labels = {0};
-    CHECK_FAILS(nes_read_labels(&job, folder, "novelty", &labels, &error), NES_BAD_INPUT,
-                "not labels");
+    CHECK_FAILS(read_labels(&job, "novelty", &labels), NES_BAD_INPUT, "not labels");
     nes_annotation_free(&labels);
     clear_folder();
 }

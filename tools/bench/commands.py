@@ -109,7 +109,11 @@ def cases(source: Path, run: Path, array: Path) -> Iterator[Case]:
     )
     picks = {"count": max(len(points) // 64, 1)}
     yield Case(
-        "select", ["select", source], picks, "selection.csv", lambda **o: package.select(source, **o)
+        "select",
+        ["select", source],
+        picks,
+        "selection.csv",
+        lambda **o: package.select(source, **o),
     )
     yield Case("info", ["info", source], {}, None, lambda: package.info(source))
     beside = source.with_suffix(".labels.csv")
@@ -167,7 +171,10 @@ def measure(case: Case, repeats: int, run: Path) -> list[str]:
             output.rename(run)
         shutil.rmtree(folder)
     medians = np.median(np.reshape(times, (repeats, len(ways), 2)), axis=0)
-    return [*(f"{wall:.2f} ({cpu:.2f})" for wall, cpu in medians), "yes" if len(digests) == 1 else "NO"]
+    return [
+        *(f"{wall:.2f} ({cpu:.2f})" for wall, cpu in medians),
+        "yes" if len(digests) == 1 else "NO",
+    ]
 
 
 def main() -> int:

@@ -2,10 +2,32 @@
 
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["NeuralEE", "Placement", "Selection", "attach", "info", "neuralee", "plot", "score", "select", "simulate"]
+__all__ = [
+    "NeuralEE",
+    "Placement",
+    "Selection",
+    "attach",
+    "info",
+    "neuralee",
+    "plot",
+    "score",
+    "select",
+    "simulate",
+]
 
 if TYPE_CHECKING:
-    from ._api import NeuralEE, Placement, Selection, attach, info, neuralee, plot, score, select, simulate
+    from ._api import (
+        NeuralEE,
+        Placement,
+        Selection,
+        attach,
+        info,
+        neuralee,
+        plot,
+        score,
+        select,
+        simulate,
+    )
 else:
     # The command starts through this package, and must not wait for scikit-learn to load.
     def __getattr__(name: str) -> Any:

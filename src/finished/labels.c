@@ -1,6 +1,6 @@
 /* Labels from a run's annotations, or from a table as R, pandas, Loupe or a spreadsheet saves it.
  */
-#include "write/labels.h"
+#include "finished/labels.h"
 
 #include "read/columns.h"
 #include "read/text.h"
@@ -209,8 +209,8 @@ nes_status nes_read_label_table(const nes_job *job, nes_finished *run, const cha
     return sort_categories(labels, n_cells, error);
 }
 
-static nes_status read_labels(const nes_job *job, nes_finished *run, const char *name,
-                              nes_annotation *labels, nes_error *error)
+nes_status nes_read_labels(const nes_job *job, nes_finished *run, const char *name,
+                           nes_annotation *labels, nes_error *error)
 {
     const nes_map *map = &run->map;
     int64_t index = nes_map_find_column(map, name);
@@ -229,15 +229,4 @@ static nes_status read_labels(const nes_job *job, nes_finished *run, const char 
                         nes_finished_columns(run).message);
     }
     return nes_as_categories(labels, map->n_cells, name, error);
-}
-
-nes_status nes_read_labels(nes_job *job, const char *folder, const char *column_or_csv,
-                           nes_annotation *labels, nes_error *error)
-{
-    nes_finished run;
-    nes_status status = nes_finished_open(&run, job, folder, error);
-    if (status == NES_OK)
-        status = read_labels(job, &run, column_or_csv, labels, error);
-    nes_finished_close(&run);
-    return status;
 }

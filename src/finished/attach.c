@@ -1,8 +1,8 @@
 /* The attach command. The h5ad file is copied as bytes, and the map is added to the copy, so
  * nothing else in it can change. */
 #include "base/h5.h"
+#include "finished/finished.h"
 #include "read/columns.h"
-#include "write/finished.h"
 #include "write/h5ad.h"
 
 #include <fcntl.h>
@@ -229,13 +229,15 @@ static nes_status write_copy(nes_job *job, attachment *work, nes_error *error)
 static nes_status attach(nes_job *job, const char *folder, attachment *work, nes_error *error)
 {
     NES_TRY(nes_finished_open(&work->run, job, folder, error));
+    const nes_map *map = &work->run.map;
+    NES_TRY(nes_finished_afford(&work->run, map->n_cells * (4 * map->dims + 1), 2, error));
     NES_TRY(read_cell_names(work, error));
     NES_TRY(nes_finished_index(&work->run, error));
     NES_TRY(match_cells(work, error));
     NES_TRY(write_copy(job, work, error));
     int64_t n_unmatched = work->names.count - work->n_matched;
     nes_job_say(job, "%s: %s holds %" PRId64 " of the run's %" PRId64 " cells",
-                job->settings.output.text, NES_PLACES_PATH, work->n_matched, work->run.map.n_cells);
+                job->settings.output.text, NES_PLACES_PATH, work->n_matched, map->n_cells);
     if (n_unmatched)
         nes_job_say(job, "%" PRId64 " cells of %s are not in the run, and get NaN", n_unmatched,
                     work->path);

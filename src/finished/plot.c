@@ -1,10 +1,10 @@
 /* The plot command: chooses the colouring and the files. */
-#include "plot/gene.h"
+#include "finished/gene.h"
+#include "finished/labels.h"
 #include "plot/palette.h"
 #include "plot/scatter.h"
 #include "read/columns.h"
 #include "write/columns.h"
-#include "write/labels.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -61,23 +61,27 @@ static nes_status recognise_labels(colouring *colors, int64_t n_cells, nes_error
     return nes_as_categories(column, n_cells, colors->name.text, error);
 }
 
-static nes_status read_gene(nes_job *job, nes_finished *run, colouring *colors, nes_error *error)
+static nes_status read_gene(const nes_engine *engine, nes_finished *run, int64_t other_bytes,
+                            colouring *colors, nes_error *error)
 {
     nes_gene_values gene = {0};
-    nes_status status = nes_read_gene(job, run, colors->name.text, &gene, error);
+    nes_status status = nes_read_gene(engine, run, colors->name.text, other_bytes, &gene, error);
     colors->values = gene.values;
     colors->unit = gene.from_counts ? ", log(1 + counts per 10,000)" : "";
     colors->missing = "no counts";
     return status;
 }
 
-static nes_status choose_colors(nes_job *job, nes_finished *run, colouring *colors,
+static nes_status choose_colors(const nes_engine *engine, nes_finished *run, colouring *colors,
                                 nes_error *error)
 {
     const nes_map *map = &run->map;
+    const nes_job *job = &engine->job;
     const char *labels = job->settings.labels.text;
     colors->name = job->settings.color;
+    int64_t bytes = nes_write_bytes(map->n_cells, 1);
     if (*labels && (*colors->name.text || nes_map_find_column(map, labels) < 0)) {
+        NES_TRY(nes_finished_afford(run, bytes, 1, error));
         NES_TRY(nes_read_label_table(job, run, labels, &colors->name, &colors->values, error));
         if (!*colors->name.text)
             colors->name = (nes_word){"label"};
@@ -85,12 +89,11 @@ static nes_status choose_colors(nes_job *job, nes_finished *run, colouring *colo
     }
     const char *name = *labels ? labels : colors->name.text;
     int64_t index = nes_map_find_column(map, name);
-    if (!*name)
-        NES_TRY(nes_map_cell_types(map, &index, &colors->values, error));
-    else if (index >= 0)
-        NES_TRY(nes_map_column(map, index, &colors->values, error));
-    else
-        return read_gene(job, run, colors, error);
+    if (*name && index < 0)
+        return read_gene(engine, run, bytes, colors, error);
+    NES_TRY(nes_finished_afford(run, bytes, 0, error));
+    NES_TRY(*name ? nes_map_column(map, index, &colors->values, error)
+                  : nes_map_cell_types(map, &index, &colors->values, error));
     snprintf(colors->name.text, sizeof colors->name.text, "%s",
              index < 0 ? "density" : nes_map_column_name(map, index));
     return recognise_labels(colors, map->n_cells, error);
@@ -150,16 +153,16 @@ nes_status nes_plot(const nes_request *request, nes_error *error)
 {
     if (request->input.n_paths != 1)
         return NES_FAIL(error, NES_BAD_USAGE, "plot takes the folder of one run");
-    nes_job job;
-    NES_TRY(nes_job_start(&job, request, error));
-    nes_job_stage(&job, "plot", 0, "cells");
+    nes_engine engine;
+    NES_TRY(nes_engine_start(&engine, request, error));
+    nes_job_stage(&engine.job, "plot", 0, "cells");
     nes_finished run;
     colouring colors = {.unit = ""};
-    nes_status status = nes_finished_open(&run, &job, request->input.paths[0], error);
+    nes_status status = nes_finished_open(&run, &engine.job, request->input.paths[0], error);
     if (status == NES_OK)
-        status = choose_colors(&job, &run, &colors, error);
+        status = choose_colors(&engine, &run, &colors, error);
     if (status == NES_OK)
-        status = draw(&job, &run, &colors, error);
+        status = draw(&engine.job, &run, &colors, error);
     nes_annotation_free(&colors.values);
     nes_finished_close(&run);
     return status;

@@ -1,12 +1,53 @@
 /* embedding.h5ad is read like any input. */
-#include "write/finished.h"
+#include "finished/finished.h"
 
+#include "base/h5.h"
 #include "write/columns.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+static nes_status read_places(hid_t file, int64_t *n_cells, int *dims, float **places,
+                              nes_error *error)
+{
+    int64_t version = 0, shape[2];
+    nes_h5_attribute(file, "neuralee_format_version", H5T_NATIVE_INT64, 1, &version);
+    if (version > NES_EMBEDDING_VERSION)
+        return NES_H5_FAIL(error, file, NULL, "was written by a later neuralee-stream");
+    hid_t set;
+    NES_TRY(nes_h5_child(file, NES_PLACES_PATH, &set, error));
+    nes_status status = NES_OK;
+    if (nes_h5_shape(set, shape) != 2 || shape[0] < 1 || shape[0] > INT32_MAX || shape[1] < 1 ||
+        shape[1] > 1000 || H5Dget_storage_size(set) < (hsize_t)(shape[0] * shape[1] / 1000))
+        status = NES_H5_FAIL(error, set, NULL, "is not a table of places");
+    else if (!(*places = malloc(shape[0] * shape[1] * sizeof **places)))
+        status = NES_FAIL_MEMORY(error);
+    else if (H5Dread(set, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, *places) < 0)
+        status = NES_H5_FAIL(error, set, NULL, "cannot be read: %s", nes_h5_cause().message);
+    if (status == NES_OK) {
+        *n_cells = shape[0];
+        *dims = (int)shape[1];
+    }
+    nes_h5_close(set);
+    return status;
+}
+
+nes_status nes_read_places(const char *folder, int64_t *n_cells, int *dims, float **places,
+                           nes_error *error)
+{
+    *places = NULL;
+    hid_t file;
+    NES_TRY(nes_h5_open(nes_path_join(folder, NES_EMBEDDING_FILE).text, &file, error));
+    nes_status status = read_places(file, n_cells, dims, places, error);
+    nes_h5_close(file);
+    if (status != NES_OK) {
+        free(*places);
+        *places = NULL;
+    }
+    return status;
+}
 
 nes_status nes_finished_open(nes_finished *run, const nes_job *job, const char *folder,
                              nes_error *error)
@@ -38,6 +79,24 @@ void nes_finished_close(nes_finished *run)
     free((float *)run->map.places);
     nes_lookup_free(&run->lookup);
     nes_names_free(&run->names);
+}
+
+nes_status nes_finished_afford(const nes_finished *run, int64_t bytes, int n_name_lists,
+                               nes_error *error)
+{
+    /* A name has its text and its start, and up to four slots in the index. */
+    const nes_map *map = &run->map;
+    int64_t per_cell = 4 * (int64_t)map->dims;
+    if (n_name_lists) {
+        nes_names some = {0};
+        nes_span span = nes_span_of(0, map->n_cells);
+        nes_status status = nes_source_cell_names(map->source, span, &some, error);
+        per_cell += n_name_lists * (nes_divide_up((int64_t)some.text.size, span.end) + 12) + 16;
+        nes_names_free(&some);
+        NES_TRY(status);
+    }
+    bytes += NES_PROGRAM_MIB * NES_MIB + nes_source_describe(map->source)->held_bytes;
+    return nes_job_afford(&run->job, bytes + map->n_cells * per_cell, error);
 }
 
 nes_status nes_finished_index(nes_finished *run, nes_error *error)

@@ -1,0 +1,1 @@
+sources += files('attach.c', 'finished.c', 'gene.c', 'labels.c', 'plot.c')
