@@ -63,11 +63,8 @@ def test_the_page_runs(page, nes, program, package, tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(os.environ.get("NES_TEST_INSTALL") != "1", reason="needs NES_TEST_INSTALL=1")
-def test_the_readme_sets_up_a_fresh_clone(nes, tmp_path):
+def test_the_readme_sets_up_a_fresh_clone(tmp_path):
     subprocess.run(["git", "clone", "--quiet", ROOT, tmp_path / "clone"], check=True)
-    for name in "brain.h5", "pbmc.h5":
-        nes("simulate", "brain", "--cells", 1000, "-o", f"clone/{name}")
-    bash("python3 -m venv user", cwd=tmp_path)
     code = "".join(code for kind, code in blocks("README.md") if kind == "sh slow")
     fresh = {name: value for name, value in os.environ.items() if not name.startswith("NES_")}
-    bash("source ../user/bin/activate\n" + code, cwd=tmp_path / "clone", env=fresh)
+    bash(code + "neuralee-stream --version", cwd=tmp_path / "clone", env=fresh)
