@@ -91,7 +91,7 @@ nes_status nes_h5_child(hid_t parent, const char *name, hid_t *child, nes_error 
 static herr_t add_member(hid_t group, const char *name, const H5L_info_t *link, void *names)
 {
     (void)group, (void)link;
-    return nes_names_add(names, name, strlen(name), &(nes_error){0}) == NES_OK ? 0 : -1;
+    return nes_names_add_text(names, name, &(nes_error){0}) == NES_OK ? 0 : -1;
 }
 
 nes_status nes_h5_members(hid_t object, nes_names *names, nes_error *error)
@@ -105,10 +105,26 @@ nes_status nes_h5_members(hid_t object, nes_names *names, nes_error *error)
     nes_status status = NES_OK;
     for (int i = 0; i < count && status == NES_OK; i++) {
         char *name = H5Tget_member_name(type, (unsigned)i);
-        status = name ? nes_names_add(names, name, strlen(name), error) : NES_FAIL_MEMORY(error);
+        status = name ? nes_names_add_text(names, name, error) : NES_FAIL_MEMORY(error);
         H5free_memory(name);
     }
     nes_h5_close(type);
+    return status;
+}
+
+/* Results must be UTF-8, or no other program opens them. Nothing tells which encoding other bytes
+ * have, so they are spelt out, as in "caf\xe9". */
+static nes_status add_string(nes_names *names, const char *text, size_t length, nes_error *error)
+{
+    if (nes_is_utf8(text, length))
+        return nes_names_add(names, text, length, error);
+    char *spelt = malloc(4 * length + 1), *end = spelt;
+    if (!spelt)
+        return NES_FAIL_MEMORY(error);
+    for (size_t i = 0; i < length; i++)
+        end += sprintf(end, text[i] & 0x80 ? "\\x%02x" : "%c", (unsigned char)text[i]);
+    nes_status status = nes_names_add(names, spelt, (size_t)(end - spelt), error);
+    free(spelt);
     return status;
 }
 
@@ -127,7 +143,7 @@ static nes_status add_strings(hid_t type, void *strings, int64_t count, nes_name
         while (spaces && length && text[length - 1] == ' ')
             length--;
         if (status == NES_OK)
-            status = nes_names_add(names, text, length, error);
+            status = add_string(names, text, length, error);
         if (variable)
             free(text);
     }

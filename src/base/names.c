@@ -1,9 +1,22 @@
 /* Packed lists of names and an open-addressing table over them. */
 #include "base/names.h"
 
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
+
+bool nes_is_utf8(const char *text, size_t length)
+{
+    char all = 0;
+    for (size_t i = 0; i < length; i++)
+        all |= text[i];
+    if (!(all & 0x80))
+        return true;
+    json_t *checked = json_stringn(text, length);
+    json_decref(checked);
+    return checked != NULL;
+}
 
 nes_status nes_names_add(nes_names *names, const char *name, size_t length, nes_error *error)
 {
@@ -16,6 +29,11 @@ nes_status nes_names_add(nes_names *names, const char *name, size_t length, nes_
     text[length] = '\0';
     ((int64_t *)names->starts.data)[names->count++] = (int64_t)start;
     return NES_OK;
+}
+
+nes_status nes_names_add_text(nes_names *names, const char *name, nes_error *error)
+{
+    return nes_names_add(names, name, strlen(name), error);
 }
 
 void nes_names_clear(nes_names *names)

@@ -4,6 +4,8 @@
 
 #include "base/memory.h"
 
+bool nes_is_utf8(const char *text, size_t length);
+
 /* Starts as {0}. */
 typedef struct nes_names {
     int64_t count;
@@ -18,6 +20,7 @@ static inline const char *nes_names_get(const nes_names *names, int64_t index)
 
 NES_MUST_USE nes_status nes_names_add(nes_names *names, const char *name, size_t length,
                                       nes_error *error);
+NES_MUST_USE nes_status nes_names_add_text(nes_names *names, const char *name, nes_error *error);
 /* Empties the list and keeps its memory. */
 void nes_names_clear(nes_names *names);
 void nes_names_free(nes_names *names);

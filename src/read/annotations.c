@@ -1,4 +1,4 @@
-/* Cell annotations, and joining those of several inputs. A cell whose input lacks a column gets a
+/* Joins the cell annotations of several inputs. A cell whose input lacks a column gets a
  * missing value; columns of different kinds join as reals or, failing that, as categories. */
 #include "read/columns.h"
 #include "read/join.h"
@@ -6,63 +6,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-
-void nes_annotation_free(nes_annotation *annotation)
-{
-    nes_names_free(&annotation->categories);
-    nes_arena_free(&annotation->arena);
-    *annotation = (nes_annotation){0};
-}
-
-nes_status nes_annotation_start(nes_annotation *annotation, nes_annotation_kind kind,
-                                int64_t n_rows, nes_error *error)
-{
-    annotation->kind = kind;
-    void *values = nes_arena_take(&annotation->arena, n_rows, kind >= NES_INTEGERS ? 8 : 4);
-    if (!values)
-        return NES_FAIL_MEMORY(error);
-    if (kind == NES_INTEGERS) {
-        annotation->integers = values;
-        for (int64_t row = 0; row < n_rows; row++)
-            annotation->integers[row] = NES_MISSING_INTEGER;
-    } else if (kind == NES_REALS) {
-        annotation->reals = values;
-        for (int64_t row = 0; row < n_rows; row++)
-            annotation->reals[row] = NAN;
-    } else {
-        annotation->codes = memset(values, 0xff, (size_t)n_rows * sizeof(int32_t));
-    }
-    return NES_OK;
-}
-
-const char *nes_annotation_text(const nes_annotation *annotation, int64_t row, char buffer[32])
-{
-    if (annotation->integers) {
-        snprintf(buffer, 32, "%lld", (long long)annotation->integers[row]);
-        return annotation->integers[row] == NES_MISSING_INTEGER ? NULL : buffer;
-    }
-    if (annotation->reals) {
-        snprintf(buffer, 32, "%.15g", annotation->reals[row]);
-        return isnan(annotation->reals[row]) ? NULL : buffer;
-    }
-    int32_t code = annotation->codes ? annotation->codes[row] : -1;
-    if (code < 0)
-        return NULL;
-    if (annotation->kind == NES_BOOLEANS)
-        return code ? "True" : "False";
-    return nes_names_get(&annotation->categories, code);
-}
-
-nes_status nes_annotation_code(nes_annotation *annotation, nes_lookup *lookup, const char *label,
-                               int32_t *code, nes_error *error)
-{
-    *code = (int32_t)nes_lookup_find(lookup, label);
-    if (*code >= 0)
-        return NES_OK;
-    *code = (int32_t)annotation->categories.count;
-    NES_TRY(nes_names_add(&annotation->categories, label, strlen(label), error));
-    return nes_lookup_update(lookup, error);
-}
 
 static bool listed(const nes_names *names, const char *name)
 {
@@ -78,7 +21,7 @@ nes_status nes_list_annotations(const nes_parts *parts, nes_names *names, nes_er
         for (int64_t i = 0; i < part->annotations.count; i++) {
             const char *name = nes_names_get(&part->annotations, i);
             if (!listed(names, name))
-                NES_TRY(nes_names_add(names, name, strlen(name), error));
+                NES_TRY(nes_names_add_text(names, name, error));
         }
     if (parts->count == 1)
         return NES_OK;
@@ -89,7 +32,7 @@ nes_status nes_list_annotations(const nes_parts *parts, nes_names *names, nes_er
     if (strcmp(name, "sample") != 0)
         nes_job_say(parts->job,
                     "the inputs have an annotation \"sample\", so \"%s\" names the input", name);
-    return nes_names_add(names, name, strlen(name), error);
+    return nes_names_add_text(names, name, error);
 }
 
 static nes_status label_by_sample(const nes_parts *parts, nes_annotation *annotation,
@@ -98,7 +41,7 @@ static nes_status label_by_sample(const nes_parts *parts, nes_annotation *annota
     NES_TRY(nes_annotation_start(annotation, NES_CATEGORIES, parts->n_cells, error));
     for (int i = 0; i < parts->count; i++) {
         const char *label = nes_names_get(&parts->samples, i);
-        NES_TRY(nes_names_add(&annotation->categories, label, strlen(label), error));
+        NES_TRY(nes_names_add_text(&annotation->categories, label, error));
         for (int64_t cell = 0; cell < parts->items[i].n_cells; cell++)
             annotation->codes[parts->items[i].first + cell] = i;
     }

@@ -62,7 +62,7 @@ static nes_status note_page(name_writer *writer, nes_error *error)
         uint32_t *slot = slot_of(writer, writer->hashes[i]);
         const char *name = nes_names_get(page, i);
         if (*slot && nes_lookup_find(&writer->lookup, name) < 0) {
-            NES_TRY(nes_names_add(&writer->suspects, name, strlen(name), error));
+            NES_TRY(nes_names_add_text(&writer->suspects, name, error));
             NES_TRY(nes_lookup_update(&writer->lookup, error));
         }
         *slot = (uint32_t)writer->hashes[i] | 1;
@@ -108,9 +108,8 @@ static nes_status fill_page(name_writer *writer, nes_span span, nes_error *error
     nes_names_clear(&writer->page);
     for (int i = 0; i < writer->parts->count; i++) {
         const nes_part *part = &writer->parts->items[i];
-        int64_t cell = NES_MAX(span.first - part->first, 0);
-        int64_t end = NES_MIN(span.end - part->first, part->n_cells);
-        while (cell < end) {
+        nes_span own = nes_part_cells(part, span);
+        for (int64_t cell = own.first, end = own.end; cell < end;) {
             nes_span rows = {nes_part_row(part, cell), nes_part_row(part, end - 1) + 1};
             rows.end = NES_MIN(rows.end, rows.first + 4 * PAGE_CELLS);
             nes_names_clear(&writer->rows);
@@ -140,6 +139,20 @@ static nes_status write_pass(name_writer *writer, nes_error *error)
     return NES_OK;
 }
 
+/* Writes the names, and again with suffixes if some may repeat. */
+static nes_status write_unique(name_writer *writer, nes_arena *arena, nes_error *error)
+{
+    writer->renaming = false;
+    writer->n_renamed = 0;
+    NES_TRY(write_pass(writer, error));
+    if (!writer->suspects.count)
+        return NES_OK;
+    writer->suffixes = NES_NEW(arena, int32_t, writer->suspects.count);
+    NES_TRY(NES_CHECK_ARENA(arena, error));
+    writer->renaming = true;
+    return write_pass(writer, error);
+}
+
 static nes_status write_names(name_writer *writer, nes_arena *arena, nes_error *error)
 {
     const nes_parts *parts = writer->parts;
@@ -147,29 +160,15 @@ static nes_status write_names(name_writer *writer, nes_arena *arena, nes_error *
     writer->prints = NES_NEW(arena, uint32_t, writer->n_prints);
     NES_TRY(NES_CHECK_ARENA(arena, error));
     NES_TRY(nes_open_scratch(parts->job->scratch.text, &writer->file->fd, error));
-    NES_TRY(write_pass(writer, error));
-    if (writer->suspects.count && parts->count > 1) {
-        writer->suffixes = NES_NEW(arena, int32_t, writer->suspects.count);
-        NES_TRY(NES_CHECK_ARENA(arena, error));
-        writer->renaming = true;
-        NES_TRY(write_pass(writer, error));
-        if (!writer->n_renamed)
-            return NES_OK;
+    NES_TRY(write_unique(writer, arena, error));
+    if (writer->n_renamed && parts->count > 1) {
         nes_job_say(parts->job, "cell names repeat, so each gets its sample's name in front");
         memset(writer->prints, 0, (size_t)writer->n_prints * sizeof *writer->prints);
         nes_names_clear(&writer->suspects);
         nes_lookup_free(&writer->lookup);
         writer->prefixed = true;
-        writer->renaming = false;
-        writer->n_renamed = 0;
-        NES_TRY(write_pass(writer, error));
+        NES_TRY(write_unique(writer, arena, error));
     }
-    if (!writer->suspects.count)
-        return NES_OK;
-    writer->suffixes = NES_NEW(arena, int32_t, writer->suspects.count);
-    NES_TRY(NES_CHECK_ARENA(arena, error));
-    writer->renaming = true;
-    NES_TRY(write_pass(writer, error));
     if (writer->n_renamed)
         nes_job_say(parts->job, "%lld repeated cell names get a suffix such as -1",
                     (long long)writer->n_renamed);

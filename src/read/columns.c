@@ -1,9 +1,11 @@
-/* The encodings of a column: plain, nullable, and three generations of categorical. */
+/* A column in memory, and its encodings in a file: plain, nullable, and three generations of
+ * categorical. */
 #include "read/columns.h"
 
 #include "base/h5.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { STEP = 1 << 14 };
@@ -13,6 +15,63 @@ typedef struct column {
     const char *field;
     int ordered;
 } column;
+
+void nes_annotation_free(nes_annotation *annotation)
+{
+    nes_names_free(&annotation->categories);
+    nes_arena_free(&annotation->arena);
+    *annotation = (nes_annotation){0};
+}
+
+nes_status nes_annotation_start(nes_annotation *annotation, nes_annotation_kind kind,
+                                int64_t n_rows, nes_error *error)
+{
+    annotation->kind = kind;
+    void *values = nes_arena_take(&annotation->arena, n_rows, kind >= NES_INTEGERS ? 8 : 4);
+    if (!values)
+        return NES_FAIL_MEMORY(error);
+    if (kind == NES_INTEGERS) {
+        annotation->integers = values;
+        for (int64_t row = 0; row < n_rows; row++)
+            annotation->integers[row] = NES_MISSING_INTEGER;
+    } else if (kind == NES_REALS) {
+        annotation->reals = values;
+        for (int64_t row = 0; row < n_rows; row++)
+            annotation->reals[row] = NAN;
+    } else {
+        annotation->codes = memset(values, 0xff, (size_t)n_rows * sizeof(int32_t));
+    }
+    return NES_OK;
+}
+
+const char *nes_annotation_text(const nes_annotation *annotation, int64_t row, char buffer[32])
+{
+    if (annotation->integers) {
+        snprintf(buffer, 32, "%lld", (long long)annotation->integers[row]);
+        return annotation->integers[row] == NES_MISSING_INTEGER ? NULL : buffer;
+    }
+    if (annotation->reals) {
+        snprintf(buffer, 32, "%.15g", annotation->reals[row]);
+        return isnan(annotation->reals[row]) ? NULL : buffer;
+    }
+    int32_t code = annotation->codes ? annotation->codes[row] : -1;
+    if (code < 0)
+        return NULL;
+    if (annotation->kind == NES_BOOLEANS)
+        return code ? "True" : "False";
+    return nes_names_get(&annotation->categories, code);
+}
+
+nes_status nes_annotation_code(nes_annotation *annotation, nes_lookup *lookup, const char *label,
+                               int32_t *code, nes_error *error)
+{
+    *code = (int32_t)nes_lookup_find(lookup, label);
+    if (*code >= 0)
+        return NES_OK;
+    *code = (int32_t)annotation->categories.count;
+    NES_TRY(nes_names_add_text(&annotation->categories, label, error));
+    return nes_lookup_update(lookup, error);
+}
 
 static bool is_compound(hid_t table)
 {
@@ -237,7 +296,7 @@ nes_status nes_use_cell_table(nes_part *part, const char *index, nes_error *erro
         column parts;
         nes_error cause;
         if (open_column(table, name, part->matrix.n_rows, &parts, &cause) == NES_OK)
-            status = nes_names_add(&part->annotations, name, strlen(name), error);
+            status = nes_names_add_text(&part->annotations, name, error);
         else
             nes_job_say(part->job, "%s; leaving out this annotation", cause.message);
         close_column(&parts);

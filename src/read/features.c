@@ -9,8 +9,7 @@
 
 static nes_status add_name(nes_names *names, const nes_names *from, int64_t index, nes_error *error)
 {
-    const char *name = nes_names_get(from, index);
-    return nes_names_add(names, name, strlen(name), error);
+    return nes_names_add_text(names, nes_names_get(from, index), error);
 }
 
 static const nes_names *ids_of(const nes_part *part)
@@ -134,22 +133,28 @@ static nes_status refuse_unmatched(const nes_parts *parts, const nes_part *part,
                     parts->items[0].path, cause);
 }
 
+static nes_status line_up_by_position(const nes_parts *parts, nes_part *part,
+                                      const nes_source_facts *facts, nes_error *error)
+{
+    int64_t n_columns = part->matrix.n_columns;
+    if (facts->feature_ids.count || ids_of(part)->count || n_columns != facts->n_features)
+        return refuse_unmatched(parts, part,
+                                "inputs without feature names join only others without names "
+                                "that have as many columns",
+                                error);
+    for (int64_t i = 0; i < n_columns; i++)
+        part->feature_map[i] = (uint32_t)i;
+    return NES_OK;
+}
+
 /* Maps a later part onto the features so far, and adds those that are new. Identifiers decide;
  * names do where they match far more, as when a table has gene symbols only. */
 static nes_status line_up(const nes_parts *parts, nes_part *part, nes_source_facts *facts,
                           nes_error *error)
 {
     int64_t n_columns = part->matrix.n_columns, by_id, by_name;
-    if (!facts->feature_ids.count || !ids_of(part)->count) {
-        if (facts->feature_ids.count || ids_of(part)->count || n_columns != facts->n_features)
-            return refuse_unmatched(parts, part,
-                                    "inputs without feature names join only others without names "
-                                    "that have as many columns",
-                                    error);
-        for (int64_t i = 0; i < n_columns; i++)
-            part->feature_map[i] = (uint32_t)i;
-        return NES_OK;
-    }
+    if (!facts->feature_ids.count || !ids_of(part)->count)
+        return line_up_by_position(parts, part, facts, error);
     uint32_t *id_map = NES_NEW(&part->arena, uint32_t, n_columns);
     uint32_t *name_map = NES_NEW(&part->arena, uint32_t, n_columns);
     NES_TRY(NES_CHECK_ARENA(&part->arena, error));
@@ -158,6 +163,13 @@ static nes_status line_up(const nes_parts *parts, nes_part *part, nes_source_fac
         match(&facts->feature_names, names_of(part), part->feature_map, name_map, &by_name, error));
     if (!by_id && !by_name)
         return refuse_unmatched(parts, part, "they share no feature identifier or name", error);
+    /* Features that both inputs leave without an identifier have only their names to go by. */
+    for (int64_t i = 0; i < n_columns; i++)
+        if (!*nes_names_get(ids_of(part), i))
+            id_map[i] =
+                name_map[i] == NES_LEFT_OUT || *nes_names_get(&facts->feature_ids, name_map[i])
+                    ? NES_LEFT_OUT
+                    : name_map[i];
     const uint32_t *map = by_name > 2 * by_id ? name_map : id_map;
     if (map == name_map)
         nes_job_say(part->job, "%s: matching features by name, as the identifiers differ",

@@ -1,6 +1,6 @@
 /* The fields of one line, quoted as in RFC 4180. */
+#include "read/bounds.h"
 #include "read/decimal.h"
-#include "read/stored.h"
 #include "read/text.h"
 
 static bool is_blank(char c, char separator)
@@ -20,6 +20,13 @@ static const char *find_separator(const char *at, const char *end, char separato
     while (at < end && *at != separator && !(separator == ' ' && *at == '\t'))
         at++;
     return at;
+}
+
+bool nes_is_empty_row(nes_slice line)
+{
+    while (line.first < line.end && *line.first && strchr(" \t\r,;|\"", *line.first))
+        line.first++;
+    return line.first == line.end;
 }
 
 nes_field nes_take_field(nes_slice *line, char separator)
@@ -47,22 +54,10 @@ nes_field nes_take_field(nes_slice *line, char separator)
     return field;
 }
 
-static bool is_utf8(nes_slice text)
-{
-    char all = 0;
-    for (const char *at = text.first; at < text.end; at++)
-        all |= *at;
-    if (!(all & 0x80))
-        return true;
-    json_t *checked = json_stringn(text.first, nes_slice_size(text));
-    json_decref(checked);
-    return checked != NULL;
-}
-
 nes_status nes_add_field(nes_names *names, nes_field field, nes_error *error)
 {
     size_t size = nes_slice_size(field.text);
-    if (!is_utf8(field.text) || memchr(field.text.first, 0, size))
+    if (!nes_is_utf8(field.text.first, size) || memchr(field.text.first, 0, size))
         return NES_FAIL(error, NES_BAD_INPUT, "a name is not UTF-8 text; save the file as UTF-8");
     if (field.unclosed)
         return NES_FAIL(error, NES_BAD_INPUT,

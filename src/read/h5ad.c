@@ -96,7 +96,7 @@ static nes_status spool_dataset(nes_part *part, hid_t dataset, const char *field
         nes_job_stage(part->job, "reorder", 0, "values");
         matrix->n_rows = shape[0];
     }
-    double *values = NES_NEW(&matrix->arena, double, step *width);
+    double *values = NES_NEW(&matrix->arena, double, (step * width));
     NES_TRY(NES_CHECK_ARENA(&matrix->arena, error));
     for (int64_t first = 0; first < matrix->n_rows; first += step) {
         nes_span rows = {first, NES_MIN(first + step, matrix->n_rows)};

@@ -90,3 +90,12 @@ int nes_verdict(const nes_evidence *evidence)
     bool symbols = evidence->n_symbols >= 5 || 20 * evidence->n_symbols > evidence->n_labels;
     return symbols || 2 * evidence->n_features > evidence->n_labels ? -1 : 0;
 }
+
+bool nes_cut_ending(char *name, const char *ending)
+{
+    size_t length = strlen(name), cut = strlen(ending);
+    bool found = length > cut && strcmp(name + length - cut, ending) == 0;
+    if (found)
+        name[length - cut] = '\0';
+    return found;
+}

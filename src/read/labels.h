@@ -1,4 +1,4 @@
-/* What the labels of a table tell of it. */
+/* What the labels of a table, and the names of files, tell. */
 #ifndef NES_READ_LABELS_H
 #define NES_READ_LABELS_H
 
@@ -16,6 +16,9 @@ nes_heading nes_heading_of(const char *label);
 
 /* Whether a label is one that a spreadsheet gives a row or column of sums. */
 bool nes_is_total(const char *label);
+
+/* Removes `ending` from a file's name that has it and more. */
+bool nes_cut_ending(char *name, const char *ending);
 
 /* The labels of one axis, counted by what they look like. Starts as {0}. */
 typedef struct nes_evidence {

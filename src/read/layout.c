@@ -257,7 +257,7 @@ nes_status nes_array_open_plain(const nes_job *job, const char *path, int64_t of
 nes_status nes_array_open_memory(const void *elements, nes_type type, int64_t n_rows,
                                  int64_t n_columns, nes_array **array, nes_error *error)
 {
-    nes_status status = create(NES_IO_PREAD, "the array", array, error);
+    nes_status status = create(NES_IO_PREAD, NES_ARRAY_NAME, array, error);
     nes_array *self = *array;
     if (status == NES_OK) {
         self->facts = (nes_array_facts){.n_rows = n_rows, .n_columns = n_columns, .chunk_rows = 1};

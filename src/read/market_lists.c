@@ -20,15 +20,6 @@ typedef struct file_name {
     char key[NAME_MAX + 1];
 } file_name;
 
-static bool cut_ending(char *name, const char *ending)
-{
-    size_t length = strlen(name), cut = strlen(ending);
-    bool found = length >= cut && strcmp(name + length - cut, ending) == 0;
-    if (found)
-        name[length - cut] = '\0';
-    return found;
-}
-
 /* Removes the word that comes last in `name`, and gives its role. */
 static role cut_word(char *name, bool matrix)
 {
@@ -58,15 +49,16 @@ static file_name classify(const char *name)
     char lower[NAME_MAX + 1] = "";
     for (size_t i = 0; i < NAME_MAX && name[i]; i++)
         lower[i] = (char)tolower((unsigned char)name[i]);
-    cut_ending(lower, ".gz");
+    nes_cut_ending(lower, ".gz");
     file_name file = {OTHER, ""};
-    if (cut_ending(lower, ".mtx"))
+    if (nes_cut_ending(lower, ".mtx"))
         file.role = MATRIX;
-    else if (cut_ending(lower, ".mtx_cols")) /* Expression Atlas */
+    else if (nes_cut_ending(lower, ".mtx_cols")) /* Expression Atlas */
         file.role = CELLS;
-    else if (cut_ending(lower, ".mtx_rows"))
+    else if (nes_cut_ending(lower, ".mtx_rows"))
         file.role = FEATURES;
-    else if (cut_ending(lower, ".tsv") || cut_ending(lower, ".txt") || cut_ending(lower, ".csv"))
+    else if (nes_cut_ending(lower, ".tsv") || nes_cut_ending(lower, ".txt") ||
+             nes_cut_ending(lower, ".csv"))
         file.role = cut_word(lower, false);
     cut_word(lower, true);
     char *key = file.key;
@@ -89,7 +81,7 @@ static nes_status list_files(const char *folder, role wanted, nes_names *names, 
         const char *last = names->count ? nes_names_get(names, names->count - 1) : "/";
         bool twin = !strncmp(name, last, strlen(last)) && !strcmp(name + strlen(last), ".gz");
         if (status == NES_OK && *name != '.' && !twin && classify(name).role == wanted)
-            status = nes_names_add(names, name, strlen(name), error);
+            status = nes_names_add_text(names, name, error);
         free(entries[i]);
     }
     free(entries);
@@ -178,7 +170,7 @@ static nes_status read_lines(list *self, nes_text *text, nes_error *error)
         nes_slice line;
         do
             NES_TRY(nes_text_line(text, &line, error));
-        while (line.first && line.first == line.end);
+        while (line.first && strspn(line.first, " \t") >= nes_slice_size(line));
         if (!line.first)
             return NES_OK;
         /* R and pandas put row numbers first, under an empty heading or none. */

@@ -3,8 +3,8 @@ add_languages('cpp', native: false)
 meson.get_compiler('cpp').check_header('fast_float/fast_float.h', required: true)
 
 sources += files(
-  'annotations.c', 'array.c', 'canonical.c', 'cell_names.c', 'chunks.c', 'columns.c', 'convert.c',
-  'decimal.cpp', 'droplets.c', 'features.c', 'fetch.c', 'fields.c', 'h5ad.c', 'labels.c',
-  'layout.c', 'loom.c', 'market.c', 'market_lists.c', 'npy.c', 'part.c', 'reorder.c', 'source.c',
-  'spool.c', 'stored.c', 'table.c', 'table_layout.c', 'tenx.c', 'text.c',
+  'annotations.c', 'array.c', 'bounds.c', 'canonical.c', 'cell_names.c', 'chunks.c', 'columns.c',
+  'convert.c', 'decimal.cpp', 'droplets.c', 'features.c', 'fetch.c', 'fields.c', 'h5ad.c',
+  'labels.c', 'layout.c', 'loom.c', 'market.c', 'market_lists.c', 'npy.c', 'open.c', 'part.c',
+  'reorder.c', 'source.c', 'spool.c', 'stored.c', 'table.c', 'table_layout.c', 'tenx.c', 'text.c',
 )

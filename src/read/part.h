@@ -55,6 +55,16 @@ static inline int64_t nes_part_row(const nes_part *part, int64_t cell)
     return part->kept ? part->kept[cell] : cell;
 }
 
+/* Those of the source's `cells` that are the part's, by its own numbers. */
+static inline nes_span nes_part_cells(const nes_part *part, nes_span cells)
+{
+    return (nes_span){NES_MAX(cells.first - part->first, 0),
+                      NES_MIN(cells.end - part->first, part->n_cells)};
+}
+
+/* Appends a caller's list, which may be NULL or hold NULLs. */
+NES_MUST_USE nes_status nes_copy_names(const char *const *list, int64_t count, nes_names *names,
+                                       nes_error *error);
 bool nes_part_has_names(const nes_part *part);
 /* Appends the names of stored rows, or their numbers. */
 NES_MUST_USE nes_status nes_part_row_names(const nes_part *part, nes_span rows, nes_names *names,

@@ -2,6 +2,7 @@
 #include "read/source.h"
 
 #include "read/join.h"
+#include "read/labels.h"
 
 #include <libgen.h>
 #include <stdio.h>
@@ -32,11 +33,8 @@ static nes_path label_of(const char *path, int depth)
     snprintf(label.text, sizeof label.text, "%s", basename(rest));
     static const char *const endings[] = {".gz",  ".h5",  ".h5ad", ".loom", ".mtx",
                                           ".csv", ".tsv", ".txt",  ".npy",  "_matrix"};
-    for (int i = 0; depth == 0 && i < NES_COUNT(endings); i++) {
-        size_t length = strlen(label.text), cut = strlen(endings[i]);
-        if (length > cut && strcmp(label.text + length - cut, endings[i]) == 0)
-            label.text[length - cut] = '\0';
-    }
+    for (int i = 0; depth == 0 && i < NES_COUNT(endings); i++)
+        nes_cut_ending(label.text, endings[i]);
     return label;
 }
 
@@ -56,7 +54,7 @@ static nes_status label_samples(nes_parts *parts, const char *const *paths, nes_
                 snprintf(label.text + length, sizeof label.text - length, "-%d", i + 1);
             for (int j = 0; j < i; j++)
                 unique &= strcmp(nes_names_get(&parts->samples, j), label.text) != 0;
-            NES_TRY(nes_names_add(&parts->samples, label.text, strlen(label.text), error));
+            NES_TRY(nes_names_add_text(&parts->samples, label.text, error));
         }
     }
     return NES_OK;
@@ -71,7 +69,7 @@ static nes_status open_parts(nes_source *source, const nes_input *input, nes_err
     parts->items = NES_NEW(&source->arena, nes_part, count);
     NES_TRY(NES_CHECK_ARENA(&source->arena, error));
     while (parts->count < count) {
-        const char *path = input->matrix ? "the array" : input->paths[parts->count];
+        const char *path = input->matrix ? NES_ARRAY_NAME : input->paths[parts->count];
         nes_part *part = &parts->items[parts->count++];
         *part = (nes_part){.job = parts->job, .source = &source->facts};
         part->path = nes_arena_format(&source->arena, "%s", path);
@@ -175,25 +173,20 @@ void nes_cursor_close(nes_cursor *cursor)
     free(cursor);
 }
 
-static nes_span within(const nes_part *part, nes_span span)
-{
-    return (nes_span){NES_MAX(span.first - part->first, 0),
-                      NES_MIN(span.end - part->first, part->n_cells)};
-}
-
 nes_status nes_cursor_read(nes_cursor *cursor, nes_span span, nes_span ahead,
                            nes_block_function *visit, void *context, nes_error *error)
 {
     for (int i = 0; i < cursor->parts->count; i++) {
         const nes_part *part = &cursor->parts->items[i];
-        nes_span cells = within(part, span);
+        nes_span cells = nes_part_cells(part, span);
         if (cells.first >= cells.end)
             continue;
         if (cursor->reader.part != part) {
             nes_part_reader_close(&cursor->reader);
             NES_TRY(nes_part_reader_open(&cursor->reader, part, error));
         }
-        NES_TRY(nes_part_read(&cursor->reader, cells, within(part, ahead), visit, context, error));
+        NES_TRY(nes_part_read(&cursor->reader, cells, nes_part_cells(part, ahead), visit, context,
+                              error));
     }
     return NES_OK;
 }

@@ -35,6 +35,13 @@ typedef struct nes_block {
     float *values;
 } nes_block;
 
+/* How messages name a matrix in the caller's memory. */
+#define NES_ARRAY_NAME "the array"
+
+/* Checks such a matrix far enough to tell how many values it stores. */
+NES_MUST_USE nes_status nes_count_values(const nes_matrix *matrix, int64_t *count,
+                                         nes_error *error);
+
 typedef struct nes_source nes_source;
 
 /* Fixed once the source is open. */

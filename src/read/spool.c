@@ -7,7 +7,7 @@
  * and a small count (7). */
 #include "read/spool.h"
 
-#include "read/stored.h"
+#include "read/bounds.h"
 #include "shapes.h"
 
 #include <stdlib.h>

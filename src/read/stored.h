@@ -4,14 +4,8 @@
 #define NES_READ_STORED_H
 
 #include "read/array.h"
+#include "read/bounds.h"
 #include "read/spool.h"
-
-/* The stated limits; docs/inputs.md lists them. */
-#define NES_MAX_CELLS ((int64_t)INT32_MAX - 1)
-#define NES_MAX_FEATURES ((int64_t)1 << 23)
-#define NES_MAX_ENTRIES ((int64_t)1 << 42)
-#define NES_MAX_CELL_ENTRIES ((int64_t)1 << 25)
-#define NES_MAX_NAME_BYTES 4096
 
 /* Starts as {0}. */
 typedef struct nes_stored {
@@ -22,14 +16,6 @@ typedef struct nes_stored {
     nes_arena arena;
 } nes_stored;
 
-/* Refuses a matrix that is empty or past the limits. `name` is for messages. */
-NES_MUST_USE nes_status nes_check_size(const char *name, int64_t n_cells, int64_t n_features,
-                                       int64_t n_entries, nes_error *error);
-/* Refuses at once what a declared size would take beyond the job's memory. */
-NES_MUST_USE nes_status nes_check_memory(const nes_job *job, const char *name, int64_t bytes,
-                                         nes_error *error);
-/* How many workers of this size fit in a quarter of the job's memory; at least one. */
-int nes_reading_workers(const nes_job *job, int64_t worker_bytes);
 /* Completes a dense matrix whose `values` are set. */
 void nes_stored_set_dense(nes_stored *matrix);
 /* Completes a sparse matrix whose shape, `indices` and `values` are set, and checks `offsets`. */

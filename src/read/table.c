@@ -109,7 +109,7 @@ static nes_status parse_piece(void *context, nes_piece *piece, nes_error *error)
 {
     for (const char *at = piece->lines.first; at < piece->lines.end; piece->n_lines++) {
         nes_slice line = {at, rawmemchr(at, '\n')};
-        if (at + strspn(at, " \t\r,;\"") < line.end)
+        if (!nes_is_empty_row(line))
             NES_TRY(parse_row(context, line, piece, error));
         at = line.end + 1;
     }
@@ -138,7 +138,7 @@ static nes_status commit_piece(void *context, nes_piece *piece, nes_error *error
     for (int i = 0; i < file->layout.n_labels; i++)
         for (int64_t at = 0; at < piece->n_rows; at++) {
             const char *label = nes_names_get(&piece->labels[i], at);
-            NES_TRY(nes_names_add(&file->labels[i], label, strlen(label), error));
+            NES_TRY(nes_names_add_text(&file->labels[i], label, error));
         }
     for (nes_entry *entry = piece->entries; entry < piece->entries + piece->n_entries; entry++)
         *entry = file->layout.cells_in_rows

@@ -2,8 +2,8 @@
  * be, so that one needs evidence or the user's word. */
 #include "read/table_layout.h"
 
+#include "read/bounds.h"
 #include "read/labels.h"
-#include "read/stored.h"
 
 #include <math.h>
 #include <string.h>
@@ -71,7 +71,7 @@ static nes_status read_first_lines(survey *table, nes_error *error)
         NES_TRY(nes_text_line(table->text, &line, error));
         if (!line.first)
             break;
-        if (line.first + strspn(line.first, " \t,;\"") >= line.end)
+        if (nes_is_empty_row(line))
             continue;
         NES_TRY(nes_check_memory(table->job, table->path, 4 * (int64_t)lines->text.size, error));
         table->numbers[lines->count] = nes_text_line_number(table->text);
@@ -131,11 +131,7 @@ static void find_top(survey *table)
 
 static nes_status blame(const survey *table, int64_t line, nes_status status, nes_error *error)
 {
-    nes_error cause = *error;
-    if (status != NES_OK)
-        nes_error_set(error, "%s: line %lld: %s", table->path, (long long)table->numbers[line],
-                      cause.message);
-    return status;
+    return nes_blame_line(table->path, table->numbers[line], status, error);
 }
 
 static nes_status split_top_line(survey *table, nes_error *error)
@@ -146,7 +142,7 @@ static nes_status split_top_line(survey *table, nes_error *error)
     NES_TRY(nes_check_memory(table->job, table->path, 48 * count, error));
     while (table->header.count < NES_MAX(count, 1)) {
         nes_status status = nes_add_field(&table->header, nes_take_field(&line, separator), error);
-        NES_TRY(status == NES_OK ? status : blame(table, table->first_row, status, error));
+        NES_TRY(blame(table, table->first_row, status, error));
     }
     /* In "gene_a,gene_b" the first is a name like the others. */
     table->corner = nes_heading_of(nes_names_get(&table->header, 0));
@@ -237,8 +233,7 @@ static nes_status find_columns(survey *table, nes_error *error)
                         table->path, (long long)table->numbers[table->first_row],
                         NES_QUOTE(line_at(table, table->first_row)));
     for (int64_t i = header->count - layout->n_values; headed && i < header->count; i++)
-        NES_TRY(nes_names_add(&layout->columns, nes_names_get(header, i),
-                              strlen(nes_names_get(header, i)), error));
+        NES_TRY(nes_names_add_text(&layout->columns, nes_names_get(header, i), error));
     return NES_OK;
 }
 

@@ -18,7 +18,7 @@ static nes_status list_matrices(hid_t file, nes_names *groups, nes_error *error)
     for (int64_t i = 0; i < members.count && status == NES_OK; i++) {
         const char *name = nes_names_get(&members, i);
         if (holds_matrix(file, name))
-            status = nes_names_add(groups, name, strlen(name), error);
+            status = nes_names_add_text(groups, name, error);
     }
     nes_names_free(&members);
     return status;
@@ -83,7 +83,7 @@ static nes_status number_cells(nes_part *whole, const nes_part *genome, nes_look
         int64_t known = nes_lookup_find(lookup, name);
         cells[row] = (uint32_t)(known < 0 ? whole->cell_names.count : known);
         if (known < 0)
-            status = nes_names_add(&whole->cell_names, name, strlen(name), error);
+            status = nes_names_add_text(&whole->cell_names, name, error);
     }
     nes_names_free(&names);
     NES_TRY(status);
@@ -103,9 +103,9 @@ static nes_status add_genome(nes_part *whole, nes_part *genome, const char *name
     for (int64_t i = 0; i < count; i++) {
         const char *id = nes_names_get(&genome->feature_ids, i);
         const char *symbol = nes_names_get(&genome->feature_names, i);
-        NES_TRY(nes_names_add(&whole->feature_ids, id, strlen(id), error));
-        NES_TRY(nes_names_add(&whole->feature_names, symbol, strlen(symbol), error));
-        NES_TRY(nes_names_add(&whole->genomes, name, strlen(name), error));
+        NES_TRY(nes_names_add_text(&whole->feature_ids, id, error));
+        NES_TRY(nes_names_add_text(&whole->feature_names, symbol, error));
+        NES_TRY(nes_names_add_text(&whole->genomes, name, error));
     }
     uint32_t *cells = NES_NEW(&genome->arena, uint32_t, genome->matrix.n_rows);
     NES_TRY(NES_CHECK_ARENA(&genome->arena, error));

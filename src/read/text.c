@@ -3,8 +3,8 @@
 #include "read/text.h"
 
 #include "base/machine.h"
+#include "read/bounds.h"
 #include "read/decimal.h"
-#include "read/stored.h"
 
 #include <fcntl.h>
 #include <isa-l/igzip_lib.h>
@@ -110,12 +110,12 @@ static nes_status check_start(nes_text *text, nes_error *error)
     size_t size = text->held.size;
     if (!size)
         return NES_FAIL(error, NES_BAD_INPUT, "%s: the file is empty", text->path);
-    const char *cause = !memchr(bytes, 0, size) ? NULL
-                        : memcmp(bytes, "X\n\0", 3) == 0
-                            ? others[NES_COUNT(others) - 1].cause
-                            : "has NUL bytes, so is not text, and is not a format that can be "
-                              "read: 10x HDF5, h5ad, loom, Matrix "
-                              "Market, .npy, or a CSV or TSV table in UTF-8";
+    const char *cause =
+        !memchr(bytes, 0, size) ? NULL
+        : memcmp(bytes, "X\n\0", 3) == 0
+            ? others[NES_COUNT(others) - 1].cause
+            : "has NUL bytes, so is not text, and is not a format that can be "
+              "read: 10x HDF5, h5ad, loom, Matrix Market, .npy, or a CSV or TSV table in UTF-8";
     for (int i = 0; cause && i < NES_COUNT(others); i++)
         if (memcmp(bytes, others[i].magic, strlen(others[i].magic)) == 0)
             cause = others[i].cause;
@@ -191,14 +191,18 @@ int64_t nes_text_line_number(const nes_text *text)
     return text->n_lines;
 }
 
-nes_status nes_text_blame(const nes_text *text, nes_status status, nes_error *error)
+nes_status nes_blame_line(const char *path, int64_t line, nes_status status, nes_error *error)
 {
     if (status == NES_BAD_INPUT) {
         nes_error cause = *error;
-        nes_error_set(error, "%s: line %lld: %s", text->path, (long long)text->n_lines,
-                      cause.message);
+        nes_error_set(error, "%s: line %lld: %s", path, (long long)line, cause.message);
     }
     return status;
+}
+
+nes_status nes_text_blame(const nes_text *text, nes_status status, nes_error *error)
+{
+    return nes_blame_line(text->path, text->n_lines, status, error);
 }
 
 /* Item i uses slot i modulo their number: commits are in order, so that slot is free by then. */

@@ -4,8 +4,6 @@
 
 #include "read/spool.h"
 
-#define NES_MAX_LINE_BYTES (256 * NES_MIB)
-
 /* Bytes that are not the caller's. */
 typedef struct nes_slice {
     const char *first, *end;
@@ -30,7 +28,9 @@ bool nes_text_gzipped(const nes_text *text);
 NES_MUST_USE nes_status nes_text_line(nes_text *text, nes_slice *line, nes_error *error);
 /* Of the line that was lent last, from 1. */
 int64_t nes_text_line_number(const nes_text *text);
-/* Puts the path and that number before the message. */
+/* Puts the path and a line's number before the message of a bad input. Returns `status`. */
+nes_status nes_blame_line(const char *path, int64_t line, nes_status status, nes_error *error);
+/* The same for the line that was lent last. */
 nes_status nes_text_blame(const nes_text *text, nes_status status, nes_error *error);
 
 /* Some whole lines, and what a parser makes of them. */
@@ -49,6 +49,9 @@ typedef nes_status nes_piece_function(void *context, nes_piece *piece, nes_error
  * The messages of `parse` get the path and the line's number in front. */
 NES_MUST_USE nes_status nes_text_parse(nes_text *text, nes_piece_function *parse,
                                        nes_piece_function *commit, void *context, nes_error *error);
+
+/* Whether a line has only blanks, quotes and separators, as a spreadsheet saves an empty row. */
+bool nes_is_empty_row(nes_slice line);
 
 /* Takes the first field off `line`, without the blanks and quotes around it. After the last,
  * line->first is NULL. The separator ' ' stands for any run of blanks. A doubled quote inside

@@ -65,15 +65,11 @@ static uint64_t mix_names(uint64_t key, const char *const *names, int64_t count)
     return key;
 }
 
-static uint64_t mix_matrix(const nes_matrix *matrix)
+static uint64_t mix_matrix(const nes_matrix *matrix, int64_t count)
 {
     uint64_t key = NES_KEY(0, matrix->n_cells, matrix->n_features, matrix->value_type);
-    int64_t count = matrix->n_cells * matrix->n_features;
     if (matrix->indptr) {
         size_t width = nes_type_bytes(matrix->indptr_type);
-        nes_convert((const char *)matrix->indptr + matrix->n_cells * width, matrix->indptr_type, 1,
-                    NES_INT64, &count);
-        count = NES_MAX(count, 0);
         key = nes_key_mix(key, matrix->indptr, (size_t)(matrix->n_cells + 1) * width);
         key = nes_key_mix(key, matrix->indices, (size_t)count * nes_type_bytes(matrix->index_type));
     }
@@ -97,10 +93,12 @@ nes_status nes_fingerprint_input(const nes_job *job, const nes_input *input, uin
 {
     /* Without a folder nothing is kept, so nothing needs telling apart. */
     bool kept = *job->settings.output.text;
-    const nes_matrix *matrix = input->matrix;
-    *key = kept && matrix && matrix->values && matrix->n_cells > 0 && matrix->n_features > 0
-               ? mix_matrix(matrix)
-               : 0;
+    *key = 0;
+    if (kept && input->matrix) {
+        int64_t count;
+        NES_TRY(nes_count_values(input->matrix, &count, error));
+        *key = mix_matrix(input->matrix, count);
+    }
     *key = nes_fingerprint_settings(*key, &job->settings, NES_GROUP_READING);
     for (int at = 0; kept && at < input->n_paths; at++) {
         NES_TRY(nes_job_progress(job, 0, error));

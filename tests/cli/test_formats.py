@@ -254,6 +254,8 @@ def test_market_as_other_programs_write_it(nes, tmp_path):
     values = "".join(f"{value:e}\n" for value in FRAME.to_numpy().ravel())
     save(matrix, "%%MatrixMarket matrix array real general\n30 60\n" + values)
     assert_reads(nes, FRAME, matrix)
+    save(folder / "barcodes.tsv", "\n".join(FRAME.index) + "\n  \n\n")
+    assert_reads(nes, FRAME, folder)
     (folder / "barcodes.tsv").unlink()
     assert "no barcodes.tsv" in refusal(nes, folder)
     numbered = pd.DataFrame({"x": FRAME.index}, range(1, 61))
@@ -295,6 +297,25 @@ def test_cell_names_stay_text(nes, tmp_path):
     with open(tmp_path / "out" / "embedding.csv", newline="", encoding="utf-8") as file:
         written = [row[0] for row in csv.reader(file)][1 : len(names) + 1]
     assert written == ["'" + name if name[0] in "=@-" else name for name in names]
+
+
+def test_bytes_that_are_not_utf_8_are_spelt_out(nes, tmp_path):
+    frame = FRAME.rename(index={FRAME.index[0]: r"caf\xe9"}, columns={"Rpl0": r"\xb5Tub"})
+    path = tenx(tmp_path / "a.h5", FRAME)
+    replace(path, "matrix/barcodes", np.array([b"caf\xe9", *text(FRAME.index[1:])]))
+    replace(path, "matrix/features/name", np.array([b"\xb5Tub", *text(FRAME.columns[1:])]))
+    assert_reads(nes, frame, path)
+    assert list(embed(nes, tmp_path, path).obs_names) == list(frame.index)
+
+
+def test_genes_without_an_identifier_join_by_name(nes, tmp_path):
+    def sample(name, frame):
+        ids = ["" if gene in ("Rpl1", "Rpl2") else gene for gene in frame.columns]
+        return replace(tenx(tmp_path / name, frame), "matrix/features/id", text(ids))
+
+    whole = embed(nes, tmp_path, sample("whole.h5", FRAME))
+    joined = embed(nes, tmp_path, sample("a.h5", FRAME[:20]), sample("b.h5", FRAME.iloc[20:, ::-1]))
+    assert np.array_equal(joined.obsm["X_neuralee"], whole.obsm["X_neuralee"])
 
 
 def test_missing_truncated_and_wrong_files(nes, tmp_path):

@@ -6,6 +6,7 @@
 #include "read/decimal.h"
 #include "read/source.h"
 #include "read/spool.h"
+#include "run/fingerprint.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -236,10 +237,34 @@ static void test_digits_stop_at_any_other_byte(void **state)
         }
 }
 
+/* A run with a folder hashes the caller's array before it opens it. */
+static void test_a_bad_array_is_refused_before_it_is_hashed(void **state)
+{
+    (void)state;
+    nes_job job;
+    uint64_t key;
+    CHECK_OK(start_job(&job, NULL));
+    strcpy(job.settings.output.text, "folder");
+    nes_matrix matrix = {.n_cells = 1,
+                         .n_features = 2,
+                         .values = (float[]){1, 2},
+                         .indptr = (int32_t[]){0, 2},
+                         .indptr_type = NES_INT32,
+                         .index_type = NES_INT32};
+    nes_input input = {.matrix = &matrix};
+    assert_int_equal(nes_fingerprint_input(&job, &input, &key, &error), NES_BAD_USAGE);
+    assert_non_null(strstr(error.message, "no indices"));
+    matrix.indices = (int32_t[]){0, 1};
+    CHECK_OK(nes_fingerprint_input(&job, &input, &key, &error));
+    matrix.value_type = (nes_type)99;
+    assert_int_equal(nes_fingerprint_input(&job, &input, &key, &error), NES_BAD_USAGE);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_any_order_of_entries_is_canonical),
+        cmocka_unit_test(test_a_bad_array_is_refused_before_it_is_hashed),
         cmocka_unit_test(test_spool_keeps_every_entry_in_little_memory),
         cmocka_unit_test(test_offsets_past_32_bits),
         cmocka_unit_test(test_names_are_unique_across_pages),
