@@ -69,7 +69,7 @@ static nes_status open_sparse(nes_part *part, hid_t group, bool by_gene, nes_err
     NES_TRY(nes_stored_open_sparse(part->job, part->path, group, &part->matrix, error));
     part->format = nes_arena_format(&part->arena, "h5ad, %s, %s", by_gene ? "CSC" : "CSR",
                                     nes_array_describe(part->matrix.values)->storage);
-    return nes_order_by_cell(part->job, part->path, &part->matrix, by_gene, error);
+    return nes_order_by_cell(part, by_gene, error);
 }
 
 /* Spools the rows from `first` on of some dense columns, from `first_feature` on. */
@@ -128,7 +128,7 @@ static nes_status open_dataframe(nes_part *part, hid_t group, nes_error *error)
         NES_TRY(status);
     }
     part->format = "h5ad, dataframe";
-    return nes_stored_set_spooled(&part->matrix, part->matrix.n_rows, columns->count, error);
+    return nes_stored_finish_spool(&part->matrix, columns->count, error);
 }
 
 /* Before 0.7, obsm is one compound dataset with an array in each field. */
@@ -145,7 +145,7 @@ static nes_status open_field(nes_part *part, hid_t obsm, const char *field, nes_
     nes_h5_close(type);
     NES_TRY(status);
     part->format = "h5ad, dense";
-    return nes_stored_set_spooled(&part->matrix, part->matrix.n_rows, (int64_t)width, error);
+    return nes_stored_finish_spool(&part->matrix, (int64_t)width, error);
 }
 
 static nes_status open_group(nes_part *part, hid_t group, nes_error *error)
@@ -168,7 +168,7 @@ static nes_status open_matrix(nes_part *part, const char *name, nes_error *error
         nes_stored_set_dense(&part->matrix);
         part->format = nes_arena_format(&part->arena, "h5ad, dense, %s",
                                         nes_array_describe(part->matrix.values)->storage);
-        return nes_order_by_cell(part->job, part->path, &part->matrix, false, error);
+        return nes_order_by_cell(part, false, error);
     }
     hid_t group;
     NES_TRY(nes_h5_child(part->file, name, &group, error));

@@ -59,7 +59,7 @@ nes_status nes_open_loom(nes_part *part, nes_error *error)
     nes_stored_set_dense(&part->matrix);
     part->format = nes_arena_format(&part->arena, "loom, %s",
                                     nes_array_describe(part->matrix.values)->storage);
-    NES_TRY(nes_order_by_cell(part->job, part->path, &part->matrix, !of_cells, error));
+    NES_TRY(nes_order_by_cell(part, !of_cells, error));
     if (nes_h5_kind(part->file, "col_attrs") == H5I_GROUP) {
         static const char *const indexes[] = {"CellID",  "obs_names", "cell_names", "CellName",
                                               "cell_id", "Barcode",   "barcode",    NULL};

@@ -1,5 +1,6 @@
 /* Matrix Market files: https://math.nist.gov/MatrixMarket/formats.html */
 #include "read/decimal.h"
+#include "read/keep.h"
 #include "read/market_lists.h"
 
 #include <math.h>
@@ -7,6 +8,7 @@
 
 typedef struct market {
     nes_part *part;
+    nes_text *text;
     bool dense, pattern, cells_in_rows;
     int64_t n_rows, n_columns, n_declared, n_read;
 } market;
@@ -178,9 +180,19 @@ static nes_status commit_piece(void *context, nes_piece *piece, nes_error *error
     return nes_spool_add(file->part->matrix.spool, piece->entries, count, error);
 }
 
+static nes_status read_entries(void *context, nes_error *error)
+{
+    market *file = context;
+    NES_TRY(nes_text_parse(file->text, parse_piece, commit_piece, file, error));
+    if (file->n_read < file->n_declared)
+        return NES_FAIL(error, NES_BAD_INPUT, "%s: is truncated: it has %lld of its %lld entries",
+                        file->part->path, (long long)file->n_read, (long long)file->n_declared);
+    return NES_OK;
+}
+
 static nes_status read_matrix(nes_part *part, nes_text *text, nes_error *error)
 {
-    market file = {.part = part};
+    market file = {.part = part, .text = text};
     NES_TRY(read_head(&file, text, error));
     NES_TRY(nes_check_size(part->path, NES_MAX(file.n_rows, file.n_columns),
                            NES_MIN(file.n_rows, file.n_columns), file.n_declared, error));
@@ -188,13 +200,10 @@ static nes_status read_matrix(nes_part *part, nes_text *text, nes_error *error)
     int64_t n_cells = file.cells_in_rows ? file.n_rows : file.n_columns;
     int64_t n_features = file.cells_in_rows ? file.n_columns : file.n_rows;
     NES_TRY(nes_check_size(part->path, n_cells, n_features, 0, error));
-    NES_TRY(nes_spool_open(part->job, part->path, n_cells, &part->matrix.spool, error));
-    NES_TRY(nes_text_parse(text, parse_piece, commit_piece, &file, error));
-    if (file.n_read < file.n_declared)
-        return NES_FAIL(error, NES_BAD_INPUT, "%s: is truncated: it has %lld of its %lld entries",
-                        part->path, (long long)file.n_read, (long long)file.n_declared);
     part->format = nes_text_gzipped(text) ? "Matrix Market, gzip" : "Matrix Market";
-    return nes_stored_set_spooled(&part->matrix, n_cells, n_features, error);
+    return nes_part_convert(
+        part, &(nes_conversion){n_cells, n_features, .context = &file, .fill = read_entries},
+        error);
 }
 
 nes_status nes_open_market(nes_part *part, nes_error *error)

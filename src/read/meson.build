@@ -4,7 +4,7 @@ meson.get_compiler('cpp').check_header('fast_float/fast_float.h', required: true
 
 sources += files(
   'annotations.c', 'array.c', 'bounds.c', 'canonical.c', 'cell_names.c', 'chunks.c', 'columns.c',
-  'convert.c', 'decimal.cpp', 'droplets.c', 'features.c', 'fetch.c', 'fields.c', 'h5ad.c',
+  'convert.c', 'decimal.cpp', 'droplets.c', 'features.c', 'fetch.c', 'fields.c', 'h5ad.c', 'keep.c',
   'labels.c', 'layout.c', 'loom.c', 'market.c', 'market_lists.c', 'npy.c', 'open.c', 'part.c',
   'reorder.c', 'source.c', 'spool.c', 'stored.c', 'table.c', 'table_layout.c', 'tenx.c', 'text.c',
 )

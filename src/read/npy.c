@@ -82,6 +82,5 @@ nes_status nes_open_npy(nes_part *part, const char *start, int64_t file_bytes, n
                                  &part->matrix.values, error));
     nes_stored_set_dense(&part->matrix);
     part->format = ".npy";
-    return nes_order_by_cell(part->job, part->path, &part->matrix, found.fortran != in_columns,
-                             error);
+    return nes_order_by_cell(part, found.fortran != in_columns, error);
 }

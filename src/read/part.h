@@ -6,10 +6,12 @@
 #include "read/canonical.h"
 #include "read/stored.h"
 
-/* Starts as {0}, with `job` and `path`. Lists that the input lacks stay empty. */
+/* Starts as {0}, with its first four members. Lists that the input lacks stay empty. */
 typedef struct nes_part {
     nes_job *job;
     const char *path;
+    int number; /* among the inputs, from 1 */
+    const nes_keeping *keeping;
     const char *format;
     nes_stored matrix;
     nes_names feature_ids, feature_names, feature_types, genomes;

@@ -3,6 +3,7 @@
 #include "read/reorder.h"
 
 #include "read/convert.h"
+#include "read/keep.h"
 
 enum { SHORTEST_RUN = 1 << 15, LONGEST_RUN = 1 << 20, WIDEST_STRIPE = 16 << 20 };
 
@@ -173,21 +174,34 @@ static bool cuts_across_cells(const nes_stored *matrix)
            (facts->chunk_rows > NES_SPAN_CELLS / 2 || facts->reader_bytes > WIDEST_STRIPE);
 }
 
-nes_status nes_order_by_cell(nes_job *job, const char *name, nes_stored *matrix, bool transposed,
-                             nes_error *error)
+typedef struct reordering {
+    nes_part *part;
+    nes_stored old;
+    nes_placement placement;
+} reordering;
+
+static nes_status spool_old(void *context, nes_error *error)
 {
-    int64_t n_cells = transposed ? matrix->n_columns : matrix->n_rows;
-    int64_t n_features = transposed ? matrix->n_rows : matrix->n_columns;
-    NES_TRY(nes_check_size(name, n_cells, n_features, matrix->n_entries, error));
+    reordering *work = context;
+    nes_part *part = work->part;
+    return nes_spool_matrix(part->job, part->path, &work->old, work->placement, part->matrix.spool,
+                            error);
+}
+
+nes_status nes_order_by_cell(nes_part *part, bool transposed, nes_error *error)
+{
+    nes_stored *matrix = &part->matrix;
+    reordering work = {part, *matrix, {.transposed = transposed}};
+    nes_conversion conversion = {.n_cells = transposed ? matrix->n_columns : matrix->n_rows,
+                                 .n_features = transposed ? matrix->n_rows : matrix->n_columns,
+                                 .context = &work,
+                                 .fill = spool_old};
+    NES_TRY(nes_check_size(part->path, conversion.n_cells, conversion.n_features, matrix->n_entries,
+                           error));
     if (!transposed && !cuts_across_cells(matrix))
         return NES_OK;
-    nes_stored old = *matrix;
     *matrix = (nes_stored){0};
-    nes_status status = nes_spool_open(job, name, n_cells, &matrix->spool, error);
-    if (status == NES_OK)
-        status = nes_spool_matrix(job, name, &old, (nes_placement){.transposed = transposed},
-                                  matrix->spool, error);
-    nes_stored_close(&old);
-    NES_TRY(status);
-    return nes_stored_set_spooled(matrix, n_cells, n_features, error);
+    nes_status status = nes_part_convert(part, &conversion, error);
+    nes_stored_close(&work.old);
+    return status;
 }

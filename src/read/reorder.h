@@ -3,7 +3,7 @@
 #ifndef NES_READ_REORDER_H
 #define NES_READ_REORDER_H
 
-#include "read/stored.h"
+#include "read/part.h"
 
 typedef struct nes_placement {
     bool transposed;
@@ -15,8 +15,7 @@ typedef struct nes_placement {
 NES_MUST_USE nes_status nes_spool_matrix(nes_job *job, const char *name, nes_stored *matrix,
                                          nes_placement placement, nes_spool *spool,
                                          nes_error *error);
-/* Replaces `matrix` by a spool if it is `transposed`, or too slow to read by cell as it lies. */
-NES_MUST_USE nes_status nes_order_by_cell(nes_job *job, const char *name, nes_stored *matrix,
-                                          bool transposed, nes_error *error);
+/* Spools the part's matrix if it is `transposed`, or too slow to read by cell as it lies. */
+NES_MUST_USE nes_status nes_order_by_cell(nes_part *part, bool transposed, nes_error *error);
 
 #endif

@@ -12,6 +12,7 @@
 struct nes_source {
     nes_source_facts facts;
     nes_parts parts;
+    nes_keeping keeping;
     nes_names annotations;
     nes_name_file *name_file;
     nes_arena arena;
@@ -71,7 +72,10 @@ static nes_status open_parts(nes_source *source, const nes_input *input, nes_err
     while (parts->count < count) {
         const char *path = input->matrix ? NES_ARRAY_NAME : input->paths[parts->count];
         nes_part *part = &parts->items[parts->count++];
-        *part = (nes_part){.job = parts->job, .source = &source->facts};
+        *part = (nes_part){.job = parts->job,
+                           .number = parts->count,
+                           .keeping = &source->keeping,
+                           .source = &source->facts};
         part->path = nes_arena_format(&source->arena, "%s", path);
         NES_TRY(NES_CHECK_ARENA(&source->arena, error));
         NES_TRY(input->matrix ? nes_part_open_matrix(part, input->matrix, error)
@@ -122,19 +126,26 @@ static nes_status open_source(nes_source *source, const nes_input *input, nes_er
     return nes_list_annotations(parts, &source->annotations, error);
 }
 
-nes_status nes_source_open(nes_job *job, const nes_input *input, nes_source **source,
-                           nes_error *error)
+nes_status nes_source_open_kept(nes_job *job, const nes_input *input, const nes_keeping *keeping,
+                                nes_source **source, nes_error *error)
 {
     *source = calloc(1, sizeof **source);
     if (!*source)
         return NES_FAIL_MEMORY(error);
     (*source)->parts.job = job;
+    (*source)->keeping = *keeping;
     nes_status status = open_source(*source, input, error);
     if (status != NES_OK) {
         nes_source_close(*source);
         *source = NULL;
     }
     return status;
+}
+
+nes_status nes_source_open(nes_job *job, const nes_input *input, nes_source **source,
+                           nes_error *error)
+{
+    return nes_source_open_kept(job, input, &(nes_keeping){0}, source, error);
 }
 
 void nes_source_close(nes_source *source)

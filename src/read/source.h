@@ -62,6 +62,27 @@ typedef struct nes_source_facts {
  * job must outlive the source. */
 NES_MUST_USE nes_status nes_source_open(nes_job *job, const nes_input *input, nes_source **source,
                                         nes_error *error);
+
+typedef enum nes_duty {
+    NES_CONVERT_ALONE, /* into a scratch file */
+    NES_CONVERT_AND_KEEP,
+    NES_LEAVE_CONVERTING /* to another process: the opening ends with NES_STOPPED */
+} nes_duty;
+
+/* Where rewritten inputs outlive the process, and what to do about one that is not there. */
+typedef struct nes_keeping {
+    nes_path folder; /* empty for nowhere */
+    uint64_t key;    /* names the inputs and the reading settings */
+    nes_duty duty;
+} nes_keeping;
+
+/* Like nes_source_open, but takes what an earlier attempt has rewritten, if that is sound. */
+NES_MUST_USE nes_status nes_source_open_kept(nes_job *job, const nes_input *input,
+                                             const nes_keeping *keeping, nes_source **source,
+                                             nes_error *error);
+/* Removes the folder and what was kept in it. */
+void nes_forget_kept(const nes_keeping *keeping);
+
 void nes_source_close(nes_source *source);
 const nes_source_facts *nes_source_describe(const nes_source *source);
 

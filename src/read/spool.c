@@ -5,7 +5,7 @@
  * An entry's first word has, from the lowest bit: its cell in the bucket (8 bits), a flag (1), and
  * either its feature (23), with its value in a second word, or, with the flag set, its feature (16)
  * and a small count (7). */
-#include "read/spool.h"
+#include "read/spool_state.h"
 
 #include "read/bounds.h"
 #include "shapes.h"
@@ -13,32 +13,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 /* In words. More memory than is ample gains no speed. */
 enum { SMALLEST_PAGE = 512, AMPLE_PAGE = 1 << 12, AMPLE_POOL = 1 << 23 };
 enum { PAGES_IF_ORDERED = 64, TILE = 1024, SHORT = 1 << 8, FEATURE_AT = 9, COUNT_AT = 25 };
-
-typedef struct piece {
-    int64_t start; /* in words */
-    int32_t count;
-    uint32_t next; /* 0 ends a chain, so piece 0 is unused */
-} piece;
-
-typedef struct bucket {
-    uint32_t *at, *end; /* the free part of its page; both NULL if it has none */
-    uint32_t head, tail;
-} bucket;
-
-struct nes_spool {
-    const nes_job *job;
-    const char *name;
-    int fd;
-    int64_t n_cells, n_written;
-    nes_buffer offsets; /* until the end, offsets[cell + 1] counts the cell's entries */
-    nes_buffer buckets, pieces;
-    uint32_t *pool;
-    int64_t page_words, n_pages, n_pages_used;
-};
 
 static nes_status grow_zeroed(nes_buffer *buffer, size_t size, nes_error *error)
 {
@@ -57,7 +36,8 @@ nes_status nes_spool_reserve(nes_spool *spool, int64_t n_cells, nes_error *error
     spool->n_cells = n_cells;
     NES_TRY(grow_zeroed(&spool->offsets, (size_t)(n_cells + 1) * sizeof(int64_t), error));
     return grow_zeroed(&spool->buckets,
-                       (size_t)nes_divide_up(n_cells, NES_BUCKET_CELLS) * sizeof(bucket), error);
+                       (size_t)nes_divide_up(n_cells, NES_BUCKET_CELLS) * sizeof(nes_bucket),
+                       error);
 }
 
 nes_status nes_spool_open(const nes_job *job, const char *name, int64_t n_cells, nes_spool **spool,
@@ -68,7 +48,7 @@ nes_status nes_spool_open(const nes_job *job, const char *name, int64_t n_cells,
         return NES_FAIL_MEMORY(error);
     *self = (nes_spool){.job = job, .name = name, .fd = -1};
     NES_TRY(nes_spool_reserve(self, n_cells, error));
-    NES_TRY(grow_zeroed(&self->pieces, sizeof(piece), error));
+    NES_TRY(grow_zeroed(&self->pieces, sizeof(nes_spool_piece), error));
     int64_t n_buckets = n_cells ? nes_divide_up(n_cells, NES_BUCKET_CELLS) : PAGES_IF_ORDERED;
     int64_t room = job->budget_bytes / 4 / (int64_t)sizeof *self->pool;
     int64_t ample = NES_CLAMP(AMPLE_POOL / n_buckets, AMPLE_PAGE, NES_SPOOL_PAGE);
@@ -94,16 +74,20 @@ void nes_spool_close(nes_spool *spool)
     free(spool);
 }
 
-static nes_status write_page(nes_spool *spool, bucket *owner, nes_error *error)
+static nes_status write_page(nes_spool *spool, nes_bucket *owner, nes_error *error)
 {
     uint32_t *page = owner->end - spool->page_words;
-    piece written = {spool->n_written, (int32_t)(owner->at - page), 0};
+    nes_spool_piece written = {spool->n_written, (int32_t)(owner->at - page), 0};
     uint32_t number = (uint32_t)(spool->pieces.size / sizeof written);
     NES_TRY(nes_check_memory(spool->job, spool->name, 2 * (int64_t)spool->pieces.size, error));
     NES_TRY(nes_write_at(spool->fd, page, (size_t)written.count * sizeof *page,
                          written.start * (int64_t)sizeof *page, spool->job->scratch.text, error));
+    if (spool->kept)
+        spool->checksum =
+            XXH3_64bits_withSeed(page, (size_t)written.count * sizeof *page, spool->checksum);
     NES_TRY(nes_buffer_append(&spool->pieces, &written, sizeof written, error));
-    *(owner->tail ? &((piece *)spool->pieces.data)[owner->tail].next : &owner->head) = number;
+    *(owner->tail ? &((nes_spool_piece *)spool->pieces.data)[owner->tail].next : &owner->head) =
+        number;
     owner->tail = number;
     owner->at = page;
     spool->n_written += written.count;
@@ -112,7 +96,7 @@ static nes_status write_page(nes_spool *spool, bucket *owner, nes_error *error)
 
 static nes_status empty_pool(nes_spool *spool, nes_error *error)
 {
-    bucket *buckets = spool->buckets.data;
+    nes_bucket *buckets = spool->buckets.data;
     for (size_t i = 0; i < spool->buckets.size / sizeof *buckets; i++) {
         if (buckets[i].end)
             NES_TRY(write_page(spool, &buckets[i], error));
@@ -122,7 +106,7 @@ static nes_status empty_pool(nes_spool *spool, nes_error *error)
     return NES_OK;
 }
 
-static nes_status make_room(nes_spool *spool, bucket *owner, nes_error *error)
+static nes_status make_room(nes_spool *spool, nes_bucket *owner, nes_error *error)
 {
     if (owner->end)
         return write_page(spool, owner, error);
@@ -150,7 +134,7 @@ NES_VECTORISED static void encode(const nes_entry *restrict entries, int count,
 nes_status nes_spool_add(nes_spool *spool, const nes_entry *entries, int64_t count,
                          nes_error *error)
 {
-    bucket *buckets = spool->buckets.data;
+    nes_bucket *buckets = spool->buckets.data;
     int64_t *counts = (int64_t *)spool->offsets.data + 1;
     for (; count > 0; entries += TILE, count -= TILE) {
         uint32_t words[TILE];
@@ -158,7 +142,7 @@ nes_status nes_spool_add(nes_spool *spool, const nes_entry *entries, int64_t cou
         encode(entries, n, words);
         for (int64_t i = 0; i < n;) {
             uint32_t number = entries[i].cell / NES_BUCKET_CELLS;
-            bucket *owner = &buckets[number];
+            nes_bucket *owner = &buckets[number];
             if (!owner->end || owner->end - owner->at < 2)
                 NES_TRY(make_room(spool, owner, error));
             uint32_t *at = owner->at;
@@ -177,7 +161,7 @@ nes_status nes_spool_add(nes_spool *spool, const nes_entry *entries, int64_t cou
     return NES_OK;
 }
 
-nes_status nes_spool_finish(nes_spool *spool, const int64_t **offsets, nes_error *error)
+nes_status nes_spool_finish(nes_spool *spool, nes_error *error)
 {
     NES_TRY(empty_pool(spool, error));
     free(spool->pool);
@@ -185,8 +169,13 @@ nes_status nes_spool_finish(nes_spool *spool, const int64_t **offsets, nes_error
     int64_t *sums = spool->offsets.data;
     for (int64_t cell = 0; cell < spool->n_cells; cell++)
         sums[cell + 1] += sums[cell];
-    *offsets = sums;
     return NES_OK;
+}
+
+const int64_t *nes_spool_offsets(const nes_spool *spool, int64_t *n_cells)
+{
+    *n_cells = spool->n_cells;
+    return spool->offsets.data;
 }
 
 int64_t nes_spool_held_bytes(const nes_spool *spool)
@@ -230,11 +219,11 @@ NES_VECTORISED static void decode(uint32_t *restrict words, float *restrict valu
 nes_status nes_spool_read(const nes_spool *spool, nes_block *block, uint32_t *page,
                           nes_error *error)
 {
-    const piece *pieces = spool->pieces.data;
+    const nes_spool_piece *pieces = spool->pieces.data;
     int64_t places[NES_BUCKET_CELLS];
     memcpy(places, block->offsets, (size_t)block->n_cells * sizeof *places);
-    uint32_t head = ((const bucket *)spool->buckets.data)[block->first / NES_BUCKET_CELLS].head;
-    for (const piece *at = pieces + head; at != pieces; at = pieces + at->next) {
+    uint32_t head = ((const nes_bucket *)spool->buckets.data)[block->first / NES_BUCKET_CELLS].head;
+    for (const nes_spool_piece *at = pieces + head; at != pieces; at = pieces + at->next) {
         NES_TRY(nes_read_at(spool->fd, page, (size_t)at->count * sizeof *page,
                             at->start * (int64_t)sizeof *page, spool->job->scratch.text, error));
         deal(page, at->count, block, places);

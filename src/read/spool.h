@@ -23,9 +23,9 @@ NES_MUST_USE nes_status nes_spool_reserve(nes_spool *spool, int64_t n_cells, nes
 /* For one thread at a time. Cells must have room, and features be below 2^23. */
 NES_MUST_USE nes_status nes_spool_add(nes_spool *spool, const nes_entry *entries, int64_t count,
                                       nes_error *error);
-/* Ends the writing. Gives the offsets of the cells, which the spool owns. */
-NES_MUST_USE nes_status nes_spool_finish(nes_spool *spool, const int64_t **offsets,
-                                         nes_error *error);
+/* Ends the writing. Then the cells have their offsets, which the spool owns. */
+NES_MUST_USE nes_status nes_spool_finish(nes_spool *spool, nes_error *error);
+const int64_t *nes_spool_offsets(const nes_spool *spool, int64_t *n_cells);
 int64_t nes_spool_held_bytes(const nes_spool *spool);
 /* Fills the entries of a block whose cells and offsets are set, each cell's in order of arrival.
  * `page` is the calling thread's space for NES_SPOOL_PAGE words. */

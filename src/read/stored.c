@@ -79,16 +79,19 @@ nes_status nes_stored_open_sparse(const nes_job *job, const char *path, hid_t gr
     return status;
 }
 
-nes_status nes_stored_set_spooled(nes_stored *matrix, int64_t n_cells, int64_t n_features,
-                                  nes_error *error)
+void nes_stored_set_spooled(nes_stored *matrix, int64_t n_features)
 {
-    NES_TRY(nes_spool_finish(matrix->spool, &matrix->offsets, error));
-    matrix->n_rows = n_cells;
+    const int64_t *offsets = matrix->offsets = nes_spool_offsets(matrix->spool, &matrix->n_rows);
     matrix->n_columns = n_features;
-    matrix->n_entries = matrix->offsets[n_cells];
-    for (int64_t row = 0; row < n_cells; row++)
-        matrix->longest_row =
-            NES_MAX(matrix->longest_row, matrix->offsets[row + 1] - matrix->offsets[row]);
+    matrix->n_entries = offsets[matrix->n_rows];
+    for (int64_t row = 0; row < matrix->n_rows; row++)
+        matrix->longest_row = NES_MAX(matrix->longest_row, offsets[row + 1] - offsets[row]);
+}
+
+nes_status nes_stored_finish_spool(nes_stored *matrix, int64_t n_features, nes_error *error)
+{
+    NES_TRY(nes_spool_finish(matrix->spool, error));
+    nes_stored_set_spooled(matrix, n_features);
     return NES_OK;
 }
 

@@ -25,9 +25,10 @@ NES_MUST_USE nes_status nes_stored_set_offsets(const nes_job *job, const char *n
 /* Opens the data, indices and indptr of `group` as a sparse matrix whose shape is set. */
 NES_MUST_USE nes_status nes_stored_open_sparse(const nes_job *job, const char *path, hid_t group,
                                                nes_stored *matrix, nes_error *error);
-/* Completes a matrix whose `spool` has all its entries. */
-NES_MUST_USE nes_status nes_stored_set_spooled(nes_stored *matrix, int64_t n_cells,
-                                               int64_t n_features, nes_error *error);
+/* Completes a matrix whose `spool` is finished, and one whose `spool` has all its entries. */
+void nes_stored_set_spooled(nes_stored *matrix, int64_t n_features);
+NES_MUST_USE nes_status nes_stored_finish_spool(nes_stored *matrix, int64_t n_features,
+                                                nes_error *error);
 void nes_stored_close(nes_stored *matrix);
 int64_t nes_stored_held_bytes(const nes_stored *matrix);
 int64_t nes_stored_reader_bytes(const nes_stored *matrix);

@@ -1,13 +1,14 @@
 /* The rows of a CSV or TSV table. */
 #include "read/decimal.h"
+#include "read/keep.h"
 #include "read/labels.h"
-#include "read/part.h"
 #include "read/table_layout.h"
 
 typedef struct table {
     nes_part *part;
     nes_table_layout layout;
-    nes_names labels[2];
+    nes_text *text;
+    nes_conversion rows;
     int64_t n_rows;
     uint64_t zeros[2]; /* eight bytes of "0," and of "0.0," */
 } table;
@@ -132,13 +133,13 @@ static nes_status commit_piece(void *context, nes_piece *piece, nes_error *error
         NES_TRY(nes_spool_reserve(part->matrix.spool, file->n_rows, error));
     else
         NES_TRY(nes_check_size(part->path, 1, NES_MAX(file->n_rows, 1), 0, error));
-    NES_TRY(nes_check_memory(part->job, part->path,
-                             (int64_t)(file->labels[0].text.size + file->labels[1].text.size),
-                             error));
+    NES_TRY(nes_check_memory(
+        part->job, part->path,
+        (int64_t)(file->rows.labels[0].text.size + file->rows.labels[1].text.size), error));
     for (int i = 0; i < file->layout.n_labels; i++)
         for (int64_t at = 0; at < piece->n_rows; at++) {
             const char *label = nes_names_get(&piece->labels[i], at);
-            NES_TRY(nes_names_add_text(&file->labels[i], label, error));
+            NES_TRY(nes_names_add_text(&file->rows.labels[i], label, error));
         }
     for (nes_entry *entry = piece->entries; entry < piece->entries + piece->n_entries; entry++)
         *entry = file->layout.cells_in_rows
@@ -165,44 +166,50 @@ static void move_names(nes_names *to, nes_names *from)
     *from = (nes_names){0};
 }
 
-static nes_status read_table(table *file, nes_text **text, nes_error *error)
+static nes_status read_rows(void *context, nes_error *error)
+{
+    table *file = context;
+    const nes_table_layout *layout = &file->layout;
+    const char s = layout->separator, p = layout->point;
+    memcpy(&file->zeros[0], (char[]){'0', s, '0', s, '0', s, '0', s}, 8);
+    memcpy(&file->zeros[1], p == s ? (void *)file->zeros : (char[]){'0', p, '0', s, '0', p, '0', s},
+           8);
+    for (int64_t i = 0; i < layout->n_head_lines; i++)
+        NES_TRY(nes_text_line(file->text, &(nes_slice){0}, error));
+    NES_TRY(nes_text_parse(file->text, parse_piece, commit_piece, file, error));
+    *(layout->cells_in_rows ? &file->rows.n_cells : &file->rows.n_features) = file->n_rows;
+    return NES_OK;
+}
+
+static nes_status read_table(table *file, nes_error *error)
 {
     nes_part *part = file->part;
     nes_table_layout *layout = &file->layout;
     NES_TRY(nes_find_table_layout(part->job, part->path, layout, error));
     const bool by_cell = layout->cells_in_rows;
-    const char s = layout->separator, p = layout->point;
-    memcpy(&file->zeros[0], (char[]){'0', s, '0', s, '0', s, '0', s}, 8);
-    memcpy(&file->zeros[1], p == s ? (void *)file->zeros : (char[]){'0', p, '0', s, '0', p, '0', s},
-           8);
     NES_TRY(nes_check_size(part->path, layout->n_values, by_cell ? layout->n_values : 1, 0, error));
-    NES_TRY(nes_spool_open(part->job, part->path, by_cell ? 0 : layout->n_values,
-                           &part->matrix.spool, error));
-    NES_TRY(nes_text_open(part->job, part->path, text, error));
-    for (int64_t i = 0; i < layout->n_head_lines; i++)
-        NES_TRY(nes_text_line(*text, &(nes_slice){0}, error));
-    NES_TRY(nes_text_parse(*text, parse_piece, commit_piece, file, error));
-    NES_TRY(refuse_totals(part->path, &file->labels[0], "row", error));
+    *(by_cell ? &file->rows.n_features : &file->rows.n_cells) = layout->n_values;
+    NES_TRY(nes_text_open(part->job, part->path, &file->text, error));
+    NES_TRY(nes_part_convert(part, &file->rows, error));
+    NES_TRY(refuse_totals(part->path, &file->rows.labels[0], "row", error));
     NES_TRY(refuse_totals(part->path, &layout->columns, "column", error));
-    move_names(&part->cell_names, by_cell ? &file->labels[0] : &layout->columns);
-    move_names(&part->feature_ids, by_cell ? &layout->columns : &file->labels[0]);
+    move_names(&part->cell_names, by_cell ? &file->rows.labels[0] : &layout->columns);
+    move_names(&part->feature_ids, by_cell ? &layout->columns : &file->rows.labels[0]);
     if (!by_cell)
-        move_names(&part->feature_names, &file->labels[1]);
+        move_names(&part->feature_names, &file->rows.labels[1]);
     part->format =
         nes_arena_format(&part->arena, "table, cells in %s%s", by_cell ? "rows" : "columns",
-                         nes_text_gzipped(*text) ? ", gzip" : "");
-    return nes_stored_set_spooled(&part->matrix, by_cell ? file->n_rows : layout->n_values,
-                                  by_cell ? layout->n_values : file->n_rows, error);
+                         nes_text_gzipped(file->text) ? ", gzip" : "");
+    return NES_OK;
 }
 
 nes_status nes_open_table(nes_part *part, nes_error *error)
 {
-    table file = {.part = part};
-    nes_text *text = NULL;
-    nes_status status = read_table(&file, &text, error);
-    nes_text_close(text);
+    table file = {.part = part, .rows = {.context = &file, .fill = read_rows}};
+    nes_status status = read_table(&file, error);
+    nes_text_close(file.text);
     nes_names_free(&file.layout.columns);
-    nes_names_free(&file.labels[0]);
-    nes_names_free(&file.labels[1]);
+    nes_names_free(&file.rows.labels[0]);
+    nes_names_free(&file.rows.labels[1]);
     return status;
 }

@@ -140,8 +140,7 @@ static nes_status open_groups(nes_part *part, const nes_names *groups, nes_error
         nes_job_say(part->job, "%s: joining %lld genomes by barcode (--genome chooses one)",
                     part->path, (long long)groups->count);
     part->format = "10x HDF5 v2, several genomes";
-    return nes_stored_set_spooled(&part->matrix, part->cell_names.count, part->matrix.n_columns,
-                                  error);
+    return nes_stored_finish_spool(&part->matrix, part->matrix.n_columns, error);
 }
 
 nes_status nes_open_tenx(nes_part *part, nes_error *error)

@@ -55,6 +55,29 @@ nes_status nes_run_begin(nes_run *run, uint64_t key, nes_error *error)
     return run->finished ? NES_OK : nes_run_open_input(run, error);
 }
 
+static nes_keeping keeping_of(const nes_run *run, nes_duty duty)
+{
+    return (nes_keeping){nes_path_join(run->engine.cache.text, "rows"), run->input_key, duty};
+}
+
+/* What must be sorted by cell is sorted by rank 0. A rank that cannot open the input without that
+ * waits for it, and meets any other failure again at its second try. */
+static nes_status open_source(nes_run *run, nes_error *error)
+{
+    nes_engine *engine = &run->engine;
+    if (!engine->has_folders)
+        return nes_source_open(&engine->job, run->input, &run->source, error);
+    bool leads = engine->team.rank == 0;
+    nes_keeping keeping = keeping_of(run, leads ? NES_CONVERT_AND_KEEP : NES_LEAVE_CONVERTING);
+    nes_status status =
+        nes_source_open_kept(&engine->job, run->input, &keeping, &run->source, error);
+    NES_TRY(nes_team_agree(&engine->team, leads ? status : NES_OK, error));
+    keeping.duty = NES_CONVERT_ALONE;
+    return run->source
+               ? NES_OK
+               : nes_source_open_kept(&engine->job, run->input, &keeping, &run->source, error);
+}
+
 nes_status nes_run_open_input(nes_run *run, nes_error *error)
 {
     NES_TRY(nes_engine_start_device(&run->engine, error));
@@ -62,7 +85,7 @@ nes_status nes_run_open_input(nes_run *run, nes_error *error)
     nes_job *job = &run->engine.job;
     int64_t budget = job->budget_bytes;
     job->budget_bytes = NES_MAX(budget, 24 * NES_MIB);
-    nes_status status = nes_source_open(job, run->input, &run->source, error);
+    nes_status status = open_source(run, error);
     job->budget_bytes = budget;
     NES_TRY(status);
     const nes_source_facts *facts = nes_source_describe(run->source);
@@ -103,6 +126,10 @@ nes_status nes_run_close(nes_run *run, nes_status status, nes_error *error)
     nes_arena_free(&run->recipe.arena);
     nes_source_close(run->source);
     json_decref(run->report);
+    bool over = status == NES_OK || status == NES_BAD_INPUT || status == NES_BAD_USAGE;
+    nes_keeping keeping = keeping_of(run, NES_CONVERT_ALONE);
+    if (over && engine->has_folders && engine->team.rank == 0)
+        nes_forget_kept(&keeping);
     nes_folder_release(run, status != NES_OK);
     return status;
 }

@@ -7,6 +7,7 @@ import subprocess
 from random import Random
 from signal import SIGKILL, SIGUSR1
 
+import inputs
 import pytest
 from runs import STAGE_FILES, TOOLS, digests, some, unshared
 
@@ -42,6 +43,15 @@ def test_any_number_of_ranks_gives_the_same_bytes(runs, out, mpirun, count):
 
 def test_more_ranks_than_work(small_runs, out, mpirun):
     small_runs.finish(out, prefix=mpirun(3))
+
+
+def test_rank_0_sorts_a_table_for_all(small_runs, out, tmp_path, mpirun):
+    table = inputs.save(tmp_path / "a.csv", inputs.counts(1100, 32).T.to_csv())
+    fault = {"path": "/out/", "rank": 1, "log": tmp_path / "calls"}
+    small_runs.run(out, source=table, prefix=mpirun(2), fault=fault)
+    assert digests(out)["embedding.csv"] == small_runs.expected["embedding.csv"]
+    written = (tmp_path / "calls").read_text()
+    assert "points.1" in written and "/rows/" not in written and "-scratch-" not in written
 
 
 def test_new_cells_are_placed_alike(small_runs, tmp_path, mpirun, nes):

@@ -14,6 +14,7 @@
 nes_path fuzz_file(const char *name, const void *bytes, size_t size)
 {
     nes_path path = nes_path_join(".", name);
+    unlink(path.text); /* ext4 sends a file that was truncated to the disk when it is closed */
     FILE *file = fopen(path.text, "wb");
     if (!file || fwrite(bytes, 1, size, file) != size || fclose(file))
         abort();

@@ -115,8 +115,8 @@ static void test_spool_keeps_every_entry_in_little_memory(void **state)
         for (uint32_t cell = feature % 2; cell < CELLS; cell += 2)
             CHECK_OK(nes_spool_add(
                 spool, &(nes_entry){cell, feature, (float)(cell % 150 + feature)}, 1, &error));
-    const int64_t *offsets;
-    CHECK_OK(nes_spool_finish(spool, &offsets, &error));
+    CHECK_OK(nes_spool_finish(spool, &error));
+    const int64_t *offsets = nes_spool_offsets(spool, &(int64_t){0});
     static uint32_t page[NES_SPOOL_PAGE];
     for (int64_t first = 0; first < CELLS; first += 2) {
         uint32_t features[FEATURES];
