@@ -25,7 +25,7 @@ void cli_consider(cli_suggestion *suggestion, const char *name)
 {
     size_t length = strlen(suggestion->typed);
     int distance = count_edits(suggestion->typed, name);
-    int allowed = length > 3 ? 2 : 1;
+    int allowed = (int)MIN(length / 2, 2);
     if (length > 2 && strncmp(suggestion->typed, name, length) == 0)
         distance = MIN(distance, 1);
     if (distance <= allowed && (!suggestion->best || distance < suggestion->distance))

@@ -34,6 +34,7 @@ def options_in(text):
         ("--n_neighbors 5 x.h5", "did you mean --neighbors?"),
         ("--verison", "did you mean --version?"),
         ("--frobnicate x.h5", "unknown option --frobnicate\n"),
+        ("-o=run x.h5", "unknown option -o=run\n"),
         ("--" + "x" * 300, "unknown option"),
         ("x.h5 --seed", "--seed needs a value"),
         ("info --json=false x.h5", "--json takes no value"),
