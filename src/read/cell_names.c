@@ -34,7 +34,7 @@ typedef struct name_writer {
     int32_t *suffixes; /* the next one to try for each suspect; 0 until its first bearer */
     int64_t n_renamed;
     nes_names rows, page;
-    uint64_t hashes[PAGE_CELLS];
+    uint64_t *hashes; /* of a page */
 } name_writer;
 
 static uint32_t *home_of(const name_writer *writer, uint64_t hash)
@@ -158,6 +158,7 @@ static nes_status write_names(name_writer *writer, nes_arena *arena, nes_error *
     const nes_parts *parts = writer->parts;
     writer->n_prints = parts->n_cells + parts->n_cells / 2 + 1;
     writer->prints = NES_NEW(arena, uint32_t, writer->n_prints);
+    writer->hashes = NES_NEW(arena, uint64_t, NES_MIN(parts->n_cells, PAGE_CELLS));
     NES_TRY(NES_CHECK_ARENA(arena, error));
     NES_TRY(nes_open_scratch(parts->job->scratch.text, &writer->file->fd, error));
     NES_TRY(write_unique(writer, arena, error));
@@ -211,7 +212,7 @@ static nes_status load_page(const nes_parts *parts, nes_name_file *file, int64_t
     file->page = -1;
     names->count = NES_MIN(PAGE_CELLS, parts->n_cells - page * PAGE_CELLS);
     NES_TRY(nes_buffer_resize(&names->text, size, error));
-    NES_TRY(nes_buffer_resize(&names->starts, (PAGE_CELLS + 1) * sizeof(int64_t), error));
+    NES_TRY(nes_buffer_resize(&names->starts, (size_t)(names->count + 1) * sizeof(int64_t), error));
     NES_TRY(nes_read_at(file->fd, names->text.data, size, file->starts[page],
                         parts->job->scratch.text, error));
     int64_t *starts = names->starts.data;

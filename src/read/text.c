@@ -13,7 +13,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#ifdef NES_FUZZING /* so that a short input has several pieces, and costs little */
+enum { PIECE_BYTES = 256, PACKED_BYTES = 64, PADDING = 16 };
+#else
 enum { PIECE_BYTES = 1 << 19, PACKED_BYTES = 1 << 17, PADDING = 16 };
+#endif
 
 struct nes_text {
     nes_job *job;

@@ -46,9 +46,10 @@ static nes_status check_block(void *context, const nes_block *block, nes_error *
     return NES_OK;
 }
 
-void fuzz_read(const char *path, int orientation)
+void fuzz_read(const char *path, int orientation, int64_t budget_bytes)
 {
     nes_job job = fuzz_job();
+    job.budget_bytes = budget_bytes;
     job.settings.orientation = orientation;
     nes_error error;
     nes_source *source;

@@ -11,7 +11,9 @@ nes_path fuzz_file(const char *name, const void *bytes, size_t size);
 /* One thread and 64 MiB. */
 nes_job fuzz_job(void);
 /* Reads every cell and name, and aborts on a block that is not canonical. */
-void fuzz_read(const char *path, int orientation);
+void fuzz_read(const char *path, int orientation, int64_t budget_bytes);
+/* Buffers are sized by the budget, and making large ones would take most of the time. */
+enum { FUZZ_TEXT_BUDGET = 256 << 10 };
 
 /* An engine whose cache and checkpoints are the working folder. */
 nes_engine fuzz_engine(void);

@@ -12,6 +12,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     fuzz_file("barcodes.tsv", data, (size_t)(first - data));
     fuzz_file("features.tsv", first + 1, (size_t)(second - first - 1));
     fuzz_file("matrix.mtx", second + 1, (size_t)(end - second - 1));
-    fuzz_read(".", (int)(size % 3));
+    fuzz_read(".", (int)(size % 3), FUZZ_TEXT_BUDGET);
     return 0;
 }

@@ -8,6 +8,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size < 6 || memcmp(data, "\x93NUMPY", 6) != 0)
         return 0;
     nes_path path = fuzz_file("array.npy", data, size);
-    fuzz_read(path.text, (int)(size % 3));
+    fuzz_read(path.text, (int)(size % 3), 64 * NES_MIB);
     return 0;
 }
