@@ -179,6 +179,16 @@ static void gather_spots(const figure *fig, const int32_t *entry_of, spot *spots
     }
 }
 
+/* How many of the taken places a tag at `place` would touch. */
+static int count_clashes(nes_point place, const nes_point *taken, int n_taken, int size)
+{
+    int count = 0;
+    for (int i = 0; i < n_taken; i++)
+        count += fabsf(place.x - taken[i].x) < 1.6F * (float)size &&
+                 fabsf(place.y - taken[i].y) < 0.9F * (float)size;
+    return count;
+}
+
 /* The mean place within the fullest block of 2 x 2 squares whose place is not yet taken. */
 static nes_point best_spot(const spot *spots, const nes_point *taken, int n_taken, int size,
                            float *n_cells)
@@ -194,11 +204,7 @@ static nes_point best_spot(const spot *spots, const nes_point *taken, int n_take
         if (sum.n_cells <= best_score || at % SPOT_SIDE == SPOT_SIDE - 1)
             continue;
         nes_point place = {(float)(sum.x / sum.n_cells), (float)(sum.y / sum.n_cells)};
-        double score = sum.n_cells;
-        for (int i = 0; i < n_taken; i++)
-            if (fabsf(place.x - taken[i].x) < 1.6F * (float)size &&
-                fabsf(place.y - taken[i].y) < (float)size)
-                score /= 100;
+        double score = sum.n_cells / pow(100, count_clashes(place, taken, n_taken, size));
         if (score > best_score) {
             best_score = score;
             best = place;
@@ -239,12 +245,14 @@ static nes_status draw_tags(figure *fig, nes_error *error)
     for (int i; (i = take_smallest(fig, entry_of)) >= 0;) {
         float n_there = 0;
         nes_point at = best_spot(spots + i * SPOTS, taken, n_taken, size, &n_there);
-        taken[n_taken++] = at;
-        /* A tag must not hide most of its own category. */
-        if (n_there > 0.5F * (float)fig->scale.categories[fig->entries[i].code].n_cells) {
-            at.y -= (float)size;
+        /* A tag must not hide most of its own category, nor another tag. */
+        if (n_there > 0.5F * (float)fig->scale.categories[fig->entries[i].code].n_cells)
             taken[n_taken++] = at;
-        }
+        float y = at.y;
+        static const float lines[] = {-1, 1, -2, 2, -3, 3};
+        for (int k = 0; k < NES_COUNT(lines) && count_clashes(at, taken, n_taken, size); k++)
+            at.y = NES_CLAMP(y + lines[k] * (float)size, 0, SIDE);
+        taken[n_taken++] = at;
         nes_canvas_text(fig->canvas, LEFT + (int)at.x, TOP + (int)at.y + size * 3 / 8,
                         (nes_pen){size, .centred = true, .halo = true}, fig->entries[i].tag);
     }

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import re
 import shutil
 import subprocess
 import xml.etree.ElementTree
@@ -151,6 +152,22 @@ def test_plot_takes_fractional_counts_as_the_run_does(nes, tmp_path):
     cells[::-1].copy().write_h5ad(tmp_path / "soup.h5ad")
     nes("plot", "soup", "--color", "Gene7", "-o", "second.svg")
     assert (tmp_path / "first.svg").read_text() == (tmp_path / "second.svg").read_text()
+
+
+def test_the_numbers_of_types_that_share_a_spot_do_not_overlap(nes, tmp_path):
+    random = np.random.default_rng(0)
+    kinds = np.repeat(np.arange(12), 30)
+    points = random.normal(size=(360, 2)) + 200 * np.c_[kinds // 3 % 2, kinds // 6]
+    obs = pd.DataFrame({"label": [f"type {kind}" for kind in kinds]}, [*map(str, range(360))])
+    anndata.AnnData(points.astype("f4"), obs).write_h5ad(tmp_path / "spots.h5ad")
+    nes("spots.h5ad", "--method", "pca", "-o", "spots")
+    nes("plot", "spots", "-o", "spots.svg")
+    found = re.findall(
+        r"translate\((\d+) (\d+)\)[^>]* stroke=", (tmp_path / "spots.svg").read_text()
+    )
+    assert len(found) == 12
+    tags = np.array(found, int)
+    assert (np.abs(tags[:, None] - tags).max(axis=2) + 99 * np.eye(12)).min() >= 30
 
 
 def test_plot_says_what_there_is(nes, run):
