@@ -1,13 +1,12 @@
 /* The neighbours of the sampled cells are exact: a sweep over all cells, in pieces, finds them. */
 #include "score/scores.h"
 
-#include "base/order.h"
 #include "score/tree.h"
 
 #include <stdlib.h>
 
 enum { NEIGHBOURS = 10, LABEL_QUERIES = 30000, DISTANCE_CELLS = 1000, PAIRS_PER_CALL = 1 << 28 };
-/* Fewer queries do not repay a tree or a second sweep. */
+/* Fewer queries do not repay a tree. */
 enum { MANY_QUERIES = 1024, TREE_DIMS = 3, TREE_CELLS = 1 << 18 };
 
 /* Some cells and, once swept, the NEIGHBOURS + 1 nearest of each, itself usually among them. */
@@ -45,66 +44,29 @@ static nes_status sweep_by_trees(void *context, nes_worker *worker, nes_item ite
     return NES_OK;
 }
 
-/* The queries in the order of their cells, twice over, so that all but a run of them are a run. */
-static int32_t *list_queries(const sweep *work, nes_arena *arena)
+static nes_status sweep_points(void *context, nes_worker *worker, nes_item item, nes_error *error)
 {
-    uint64_t *keys = NES_NEW(arena, uint64_t, work->count);
-    int32_t *queries = NES_NEW(arena, int32_t, 2 * (int64_t)work->count);
-    if (arena->failed)
-        return NULL;
-    for (int32_t query = 0; query < work->count; query++)
-        keys[query] = (uint64_t)work->cells[query] << 32 | (uint32_t)query;
-    qsort(keys, (size_t)work->count, sizeof *keys, nes_order_uint64);
-    for (int32_t at = 0; at < 2 * work->count; at++)
-        queries[at] = nes_key_id(keys[at % work->count]);
-    return queries;
-}
-
-typedef enum { ALL_QUERIES, OWN_QUERIES, OTHER_QUERIES } audience;
-
-static nes_status sweep_once(const sweep *work, nes_worker *worker, const int32_t *queries,
-                             audience which, nes_error *error)
-{
+    (void)item;
+    const sweep *work = context;
     const nes_points *points = work->points;
     int64_t most = NES_MIN(8 * NES_MIB / nes_points_bytes(points, 1), PAIRS_PER_CALL / work->count);
     int64_t step = nes_round_up(most + 1, NES_SPAN_CELLS);
     float *rows =
         NES_NEW(&worker->arena, float, NES_MIN(step, points->n_cells) * points->n_features);
     NES_TRY(NES_CHECK_ARENA(&worker->arena, error));
-    nes_mirror *mirror = worker->state;
-    for (int32_t piece = 0, own = 0, end = 0; piece * step < points->n_cells; piece++, own = end) {
-        nes_span some = nes_piece_of(piece, step, points->n_cells);
-        while (end < work->count && work->cells[queries[end]] < some.end)
-            end++;
-        NES_TRY(nes_job_progress(&work->engine->job, some.first, error));
+    nes_mirror mirror = {0};
+    for (int64_t first = 0; first < points->n_cells; first += step) {
+        nes_span some = {first, NES_MIN(first + step, points->n_cells)};
+        NES_TRY(nes_job_progress(&work->engine->job, first, error));
         NES_TRY(nes_points_read(points, some, &worker->input, rows, error));
-        NES_TRY(worker->ops->upload(worker->lane, mirror, rows,
-                                    nes_points_bytes(points, some.end - some.first), error));
-        int32_t n_visitors = which == OWN_QUERIES     ? end - own
-                             : which == OTHER_QUERIES ? work->count - (end - own)
-                                                      : work->count;
-        nes_visit visit = {mirror->data, (int32_t)(some.end - some.first), (int32_t)some.first,
-                           queries + (which == OWN_QUERIES ? own : end), n_visitors};
+        NES_TRY(worker->ops->upload(worker->lane, &mirror, rows,
+                                    nes_points_bytes(points, some.end - first), error));
+        nes_visit visit = {mirror.data, (int32_t)(some.end - first), (int32_t)first, NULL,
+                           work->count};
         nes_search search = search_of(work, &visit);
-        if (n_visitors)
-            NES_TRY(worker->ops->search(worker->lane, &search, error));
+        NES_TRY(worker->ops->search(worker->lane, &search, error));
     }
-    nes_arena_drop(&worker->arena, rows);
     return NES_OK;
-}
-
-/* A model holds similar cells together. A query that has seen its own piece first then dismisses
- * most other cells by their leading PCs. */
-static nes_status sweep_points(void *context, nes_worker *worker, nes_item item, nes_error *error)
-{
-    (void)item;
-    const sweep *work = context;
-    const int32_t *queries = list_queries(work, &worker->arena);
-    NES_TRY(NES_CHECK_ARENA(&worker->arena, error));
-    if (work->count < MANY_QUERIES || !work->points->memory)
-        return sweep_once(work, worker, queries, ALL_QUERIES, error);
-    NES_TRY(sweep_once(work, worker, queries, OWN_QUERIES, error));
-    return sweep_once(work, worker, queries, OTHER_QUERIES, error);
 }
 
 /* Gathers `n_rows` of the cells and finds the neighbours of the first `count`. */
@@ -117,7 +79,7 @@ static nes_status run_sweep(sweep *work, int64_t n_rows, nes_arena *arena, nes_e
     NES_TRY(nes_points_gather(work->engine, work->points, work->cells, n_rows, work->rows, error));
     bool by_trees = work->count >= MANY_QUERIES && work->points->memory &&
                     work->points->n_features <= TREE_DIMS;
-    return nes_engine_run(work->engine, (nes_span){0, 1}, 0, sizeof(nes_mirror),
+    return nes_engine_run(work->engine, (nes_span){0, 1}, 0, 0,
                           by_trees ? sweep_by_trees : sweep_points, work, error);
 }
 
