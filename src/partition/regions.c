@@ -6,11 +6,6 @@
 
 enum { REGION_CELLS = 512, MOST_CELLS = 4096, SPANS_AT_ONCE = 8 };
 
-uint64_t nes_regions_key(const nes_engine *engine, const nes_points *points)
-{
-    return NES_KEY(points->key, engine->job.settings.seed, REGION_CELLS);
-}
-
 typedef struct building {
     nes_engine *engine;
     const nes_points *points;
@@ -142,7 +137,7 @@ nes_status nes_regions_build(nes_engine *engine, const nes_points *points, nes_a
         return NES_OK;
     }
     nes_checkpoint checkpoint = {"regions",
-                                 nes_regions_key(engine, points),
+                                 NES_KEY(points->key, engine->job.settings.seed, REGION_CELLS),
                                  {NES_PART(&regions->n_groups, 1), NES_PART(&regions->n_regions, 1),
                                   NES_PART(regions->group_centres, most_groups * width),
                                   NES_PART(regions->centres, most_regions * width),

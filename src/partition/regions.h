@@ -16,8 +16,6 @@ NES_MUST_USE nes_status nes_regions_fit(const nes_engine *engine, const nes_poin
 NES_MUST_USE nes_status nes_regions_build(nes_engine *engine, const nes_points *points,
                                           nes_arena *arena, nes_regions *regions, int32_t **order,
                                           nes_error *error);
-/* Mixes the settings that shape the regions into the points' key. */
-uint64_t nes_regions_key(const nes_engine *engine, const nes_points *points);
 
 /* Points in regions of their own, ready to be searched. Must stay where it is. */
 typedef struct nes_held_regions {
