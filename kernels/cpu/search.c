@@ -127,7 +127,7 @@ INLINE void note_marks(query_tile *tile, uint64_t marks, uint32_t first)
 INLINE void sift_points(const sieve *self, query_tile *tile, int n_vectors, uint32_t live,
                         int32_t first, int n_points)
 {
-    ivec dots[POINTS][VECTORS] = {0};
+    uvec dots[POINTS][VECTORS] = {0}; /* lanes without a query may wrap */
     for (int64_t w = 0, n_words = self->n_words; w < n_words; w++) {
         ivec queries[VECTORS];
         UNROLLED_FOR (int v = 0; v < n_vectors; v++)
@@ -135,7 +135,7 @@ INLINE void sift_points(const sieve *self, query_tile *tile, int n_vectors, uint
         UNROLLED_FOR (int p = 0; p < n_points; p++) {
             uvec point = (uvec){0} + row_at(self, self->points, first + p)->words[w];
             UNROLLED_FOR (int v = 0; v < n_vectors; v++)
-                dots[p][v] += v_dot_pairs(queries[v], (ivec)point);
+                dots[p][v] += (uvec)v_dot_pairs(queries[v], (ivec)point);
         }
     }
     uint64_t marks[POINTS * TILE / 64 + 1] = {0};
@@ -143,7 +143,7 @@ INLINE void sift_points(const sieve *self, query_tile *tile, int n_vectors, uint
         const rounded_row *point = row_at(self, self->points, first + p);
         uint32_t near = 0;
         UNROLLED_FOR (int v = 0; v < n_vectors; v++) {
-            vec bound = v_fma(__builtin_convertvector(dots[p][v], vec) * point->unit,
+            vec bound = v_fma(__builtin_convertvector((ivec)dots[p][v], vec) * point->unit,
                               v_load(tile->factors + v * LANES), v_set(point->floor));
             vec room = v_load(tile->limits + v * LANES) - v_load(tile->floors + v * LANES);
             near |= v_not_above(bound, room) << v * LANES;

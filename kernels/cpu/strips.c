@@ -8,8 +8,8 @@ INLINE void find_bounds(const nes_motion *motion, int dims, int64_t first, int64
                         float *high)
 {
     /* Lane l of vector v holds the axis (v LANES + l) mod dims. */
-    vec lows[NES_MAX_DIMS], highs[NES_MAX_DIMS];
-    UNROLLED_FOR (int v = 0; v < dims; v++)
+    vec lows[NES_MAX_DIMS] = {0}, highs[NES_MAX_DIMS] = {0};
+    UNROLLED_FOR (int v = 0; v < NES_MAX_DIMS; v++)
         highs[v] = -(lows[v] = v_set(INFINITY));
     for (; first + LANES <= end; first += LANES) {
         UNROLLED_FOR (int v = 0; v < dims; v++) {

@@ -192,7 +192,7 @@ def test_newer_record_files_are_refused_by_name(small_runs, out, name):
 
 
 STORED = Path(__file__).parent / "stored"
-STORED_RUN = (STORED / "cells.csv", *"--pcs 5 --hidden 8,8 --epochs 100 --refine 9000".split())
+STORED_RUN = (STORED / "cells.csv", "--pcs=5", "--hidden=8,8", "--epochs=100", "--refine=9000")
 
 
 def test_a_run_of_format_1_resumes(nes, out):
