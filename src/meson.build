@@ -1,9 +1,9 @@
 sources = files(
-  'base/error.c', 'base/file.c', 'base/job.c', 'base/machine.c', 'base/memory.c', 'base/names.c',
+  'base/error.c', 'base/file.c', 'base/machine.c', 'base/memory.c', 'base/names.c',
   'base/h5.c', 'base/h5_filters.c', 'base/h5_write.c',
   'base/quantile.c', 'base/version.c',
   'settings/settings.c', 'settings/table.c', 'settings/values.c',
-  'team/team.c',
+  'job/job.c', 'team/team.c',
   'store/checkpoint.c', 'store/engine.c', 'store/points.c', 'store/records.c', 'store/shelf.c',
   'store/store.c',
   'prepare/eigen.c', 'prepare/genes.c', 'prepare/pca.c', 'prepare/prepare.c', 'prepare/recipe.c',

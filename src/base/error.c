@@ -23,9 +23,3 @@ void nes_error_set_system(nes_error *error, const char *format, ...)
     va_end(arguments);
     nes_error_set(error, "%s: %s", what.message, cause);
 }
-
-void nes_error_prefix(nes_error *error, const char *prefix)
-{
-    nes_error rest = *error;
-    nes_error_set(error, "%s: %s", prefix, rest.message);
-}

@@ -21,8 +21,6 @@
 NES_PRINTF(2) void nes_error_set(nes_error *error, const char *format, ...);
 /* The same, followed by the text of errno. */
 NES_PRINTF(2) void nes_error_set_system(nes_error *error, const char *format, ...);
-/* Puts "<prefix>: " before the message. */
-void nes_error_prefix(nes_error *error, const char *prefix);
 
 /* Macros, so that the compiler and the analyser see which status comes back. */
 #define NES_FAIL(error, status, ...) (nes_error_set(error, __VA_ARGS__), (nes_status)(status))

@@ -16,6 +16,13 @@ nes_path nes_path_join(const char *folder, const char *name)
     return path;
 }
 
+bool nes_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 nes_status nes_read_at(int fd, void *bytes, size_t size, int64_t offset, const char *name,
                        nes_error *error)
 {

@@ -12,6 +12,7 @@ typedef struct nes_path {
 
 /* "<folder>/<name>". A path that is too long is cut, and the system then refuses it. */
 nes_path nes_path_join(const char *folder, const char *name);
+bool nes_same_file(const char *a, const char *b);
 
 /* `name` is for messages. A file that ends early is NES_BAD_INPUT. */
 NES_MUST_USE nes_status nes_read_at(int fd, void *bytes, size_t size, int64_t offset,

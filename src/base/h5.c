@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { STEP_BYTES = 1 << 20, USUAL_STRING_BYTES = 4096, MAX_STRINGS = 1 << 26 };
@@ -290,4 +291,23 @@ nes_status nes_h5_strings(hid_t parent, const char *name, nes_names *names, nes_
                             : nes_h5_read_strings(dataset, NULL, 0, shape[0], names, error);
     nes_h5_close(dataset);
     return status;
+}
+
+nes_status nes_h5_check_replaceable(const char *path, bool (*is_ours)(hid_t file),
+                                    const char *otherwise, nes_error *error)
+{
+    struct stat old;
+    if (stat(path, &old) || !S_ISREG(old.st_mode) || !old.st_size)
+        return NES_OK;
+    hid_t file;
+    if (nes_h5_open(path, &file, error) == NES_OK) {
+        bool ours = is_ours(file);
+        nes_h5_close(file);
+        if (ours)
+            return NES_OK;
+    }
+    return NES_FAIL(
+        error, NES_BAD_INPUT,
+        "%s: exists, and %s; choose another file with -o, or replace it with --overwrite", path,
+        otherwise);
 }

@@ -55,4 +55,9 @@ NES_MUST_USE nes_status nes_h5_read_strings(hid_t dataset, const char *field, in
 NES_MUST_USE nes_status nes_h5_strings(hid_t parent, const char *name, nes_names *names,
                                        nes_error *error);
 
+/* An output's name may be a slip for a file of real data. Refuses a file that is there, unless it
+ * `is_ours`; the message then says `otherwise` of it. */
+NES_MUST_USE nes_status nes_h5_check_replaceable(const char *path, bool (*is_ours)(hid_t file),
+                                                 const char *otherwise, nes_error *error);
+
 #endif

@@ -340,12 +340,6 @@ void nes_h5w_names(nes_h5w *writer, const char *path, const nes_names *names)
     free(texts);
 }
 
-void nes_h5w_text(nes_h5w *writer, const char *path, const char *text)
-{
-    if (usable(writer))
-        store_array(writer, path, scalar_form(text_type(H5T_VARIABLE)), NULL, &text);
-}
-
 /* ---- Attributes ---- */
 
 static void store_attribute(nes_h5w *writer, const char *path, const char *name, form value,

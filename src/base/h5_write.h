@@ -52,9 +52,8 @@ void nes_h5w_rows(nes_h5w *writer, const char *path, int64_t first, int64_t n_ro
  * `first` on. They lie one after another in `bytes`. */
 void nes_h5w_chunks(nes_h5w *writer, const char *path, int64_t first, int64_t end,
                     const void *bytes, const size_t *sizes);
-/* Variable-length UTF-8: an array of names, and a scalar. */
+/* As variable-length UTF-8. */
 void nes_h5w_names(nes_h5w *writer, const char *path, const nes_names *names);
-void nes_h5w_text(nes_h5w *writer, const char *path, const char *text);
 
 /* Attributes of the object at `path`, which is "/" for the root. */
 void nes_h5w_text_attribute(nes_h5w *writer, const char *path, const char *name, const char *text);

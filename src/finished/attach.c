@@ -226,8 +226,16 @@ static nes_status write_copy(nes_job *job, attachment *work, nes_error *error)
     return nes_h5w_finish(&file, NES_OK, error);
 }
 
+static bool has_a_map(hid_t file)
+{
+    return nes_h5_kind(file, NES_PLACES_PATH) == H5I_DATASET;
+}
+
 static nes_status attach(nes_job *job, const char *folder, attachment *work, nes_error *error)
 {
+    const char *output = job->settings.output.text;
+    if (!job->settings.overwrite && !nes_same_file(output, work->path))
+        NES_TRY(nes_h5_check_replaceable(output, has_a_map, "holds no map yet", error));
     NES_TRY(nes_finished_open(&work->run, job, folder, error));
     const nes_map *map = &work->run.map;
     NES_TRY(nes_finished_afford(&work->run, map->n_cells * (4 * map->dims + 1), 2, error));

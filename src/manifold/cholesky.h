@@ -2,7 +2,7 @@
 #ifndef NES_MANIFOLD_CHOLESKY_H
 #define NES_MANIFOLD_CHOLESKY_H
 
-#include "base/job.h"
+#include "job/job.h"
 
 /* Both triangles, by rows. A row begins with its diagonal; the rest is in no order. */
 typedef struct nes_symmetric {

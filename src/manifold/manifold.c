@@ -12,7 +12,8 @@
 
 enum { USUAL_NEIGHBOURS = 12, GRID_MIB = 16 };
 
-int64_t nes_manifold_bytes(const nes_settings *settings, int64_t n_cells, int64_t n_features)
+/* Without the method's factor or its paths. */
+static int64_t basic_bytes(const nes_settings *settings, int64_t n_cells, int64_t n_features)
 {
     int64_t dims = settings->dims, held = n_cells * (4 * n_features + 4 * dims + 8);
     if (settings->method == NES_EE)
@@ -35,7 +36,7 @@ int64_t nes_manifold_bytes(const nes_settings *settings, int64_t n_cells, int64_
 int64_t nes_manifold_most_bytes(const nes_settings *settings, int64_t n_cells, int64_t n_features)
 {
     int64_t side = NES_MIN(n_cells, 1 << 24);
-    return nes_manifold_bytes(settings, n_cells, n_features) +
+    return basic_bytes(settings, n_cells, n_features) +
            (settings->method == NES_EE ? 0 : 5 * side * side);
 }
 
@@ -61,7 +62,7 @@ static int64_t count_that_fits(const mapping *self)
     int64_t count = self->n_chosen, width = self->all->n_features;
     int64_t room = settings->method == NES_EE ? self->room_bytes : self->room_bytes / 3 * 2;
     room = NES_MIN(room, 16384 * NES_MIB); /* keeps the entries' numbers within 32 bits */
-    while (count > NES_FEWEST_LANDMARKS && nes_manifold_bytes(settings, count, width) > room)
+    while (count > NES_FEWEST_LANDMARKS && basic_bytes(settings, count, width) > room)
         count = NES_MAX(count / 10 * 9, NES_FEWEST_LANDMARKS);
     return count;
 }
@@ -75,13 +76,13 @@ static nes_status attempt(mapping *self, int64_t n, json_t *report, nes_error *e
     int32_t *cells = NES_NEW(arena, int32_t, n);
     float *rows = NES_NEW(arena, float, n *width);
     nes_embedding *embedding = &self->embedding;
-    *embedding = (nes_embedding){
-        self->engine,
-        {n, width, .memory = rows},
-        .room_bytes = NES_MAX(self->room_bytes - nes_manifold_bytes(settings, n, width), 1),
-        .report = report,
-        .places = NES_NEW(arena, float, n * settings->dims),
-        .parts = NES_NEW(arena, int32_t, n)};
+    *embedding = (nes_embedding){self->engine,
+                                 {n, width, .memory = rows},
+                                 .room_bytes =
+                                     NES_MAX(self->room_bytes - basic_bytes(settings, n, width), 1),
+                                 .report = report,
+                                 .places = NES_NEW(arena, float, n * settings->dims),
+                                 .parts = NES_NEW(arena, int32_t, n)};
     NES_TRY(NES_CHECK_ARENA(arena, error));
     memcpy(cells, self->chosen, (size_t)n * sizeof *cells);
     qsort(cells, (size_t)n, sizeof *cells, nes_order_int32);

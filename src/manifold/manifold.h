@@ -4,9 +4,7 @@
 
 #include "store/points.h"
 
-/* What the settings' method takes for n cells, without its factor or its paths. */
-int64_t nes_manifold_bytes(const nes_settings *settings, int64_t n_cells, int64_t n_features);
-/* The same with those, at their largest, and for the fewest landmarks. */
+/* What the settings' method takes for n cells at most, and with the fewest landmarks. */
 int64_t nes_manifold_most_bytes(const nes_settings *settings, int64_t n_cells, int64_t n_features);
 int64_t nes_manifold_least_bytes(const nes_settings *settings, int64_t n_cells, int64_t n_features);
 

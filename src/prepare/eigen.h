@@ -2,7 +2,7 @@
 #ifndef NES_PREPARE_EIGEN_H
 #define NES_PREPARE_EIGEN_H
 
-#include "base/job.h"
+#include "job/job.h"
 
 typedef struct nes_eigenproblem {
     int32_t n, count;

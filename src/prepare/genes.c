@@ -2,6 +2,8 @@
  * z-score within bins of the mean (`standard`), and its robust form (`zheng17`). */
 #include "prepare/genes.h"
 
+#include "base/order.h"
+
 #include <stdlib.h>
 
 enum { N_BINS = 20 };
@@ -10,11 +12,6 @@ typedef struct candidate {
     double mean, dispersion, score;
     int32_t feature, bin;
 } candidate;
-
-static int compare_doubles(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
 
 /* Interpolating, as NumPy does. */
 static double quantile_of_sorted(const double *values, int64_t count, double share)
@@ -26,7 +23,7 @@ static double quantile_of_sorted(const double *values, int64_t count, double sha
 
 static double median_of(double *values, int64_t count)
 {
-    qsort(values, (size_t)count, sizeof *values, compare_doubles);
+    qsort(values, (size_t)count, sizeof *values, nes_order_double);
     return quantile_of_sorted(values, count, 0.5);
 }
 
@@ -61,7 +58,7 @@ static void score_by_mad(candidate *genes, int64_t count, double *scratch)
 {
     for (int64_t i = 0; i < count; i++)
         scratch[i] = genes[i].mean;
-    qsort(scratch, (size_t)count, sizeof *scratch, compare_doubles);
+    qsort(scratch, (size_t)count, sizeof *scratch, nes_order_double);
     for (int percent = 10; percent < 100; percent += 5) {
         double edge = quantile_of_sorted(scratch, count, percent / 100.0);
         for (int64_t i = 0; i < count; i++)

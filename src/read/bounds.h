@@ -2,7 +2,7 @@
 #ifndef NES_READ_BOUNDS_H
 #define NES_READ_BOUNDS_H
 
-#include "base/job.h"
+#include "job/job.h"
 
 /* The stated limits; docs/inputs.md lists them. */
 #define NES_MAX_CELLS ((int64_t)INT32_MAX - 1)

@@ -2,6 +2,7 @@
  * first tested by a loop without branches, which vectorises, and repaired only if that fails. */
 #include "read/canonical.h"
 
+#include "base/order.h"
 #include "read/convert.h"
 #include "shapes.h"
 
@@ -126,19 +127,13 @@ static bool sort_by_bitmap(nes_canon *canon, uint32_t *features, float *values, 
     return true;
 }
 
-static int compare_keys(const void *a, const void *b)
-{
-    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
-    return (x > y) - (x < y);
-}
-
 /* Repeats are added in order of value, so their stored order does not matter. The first of them
  * gets the sum and the others zero. */
 static void sort_and_sum(uint64_t *keys, uint32_t *features, float *values, int64_t count)
 {
     for (int64_t i = 0; i < count; i++)
         keys[i] = (uint64_t)features[i] << 32 | nes_float_bits(values[i]);
-    qsort(keys, (size_t)count, sizeof *keys, compare_keys);
+    qsort(keys, (size_t)count, sizeof *keys, nes_order_uint64);
     double sum = 0;
     for (int64_t i = 0, first = 0; i < count; i++) {
         features[i] = (uint32_t)(keys[i] >> 32);

@@ -5,8 +5,8 @@
 #ifndef NES_READ_SOURCE_H
 #define NES_READ_SOURCE_H
 
-#include "base/job.h"
 #include "base/names.h"
+#include "job/job.h"
 
 /* The unit of work of every pass over the cells. Sums are formed span by span and added in order,
  * which makes them independent of the number of threads. */

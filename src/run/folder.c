@@ -31,13 +31,6 @@ static bool holds(const nes_run *run, const char *name)
     return access(nes_path_join(run->folder, name).text, F_OK) == 0;
 }
 
-static bool same_file(const char *a, const char *b)
-{
-    struct stat first, second;
-    return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 static nes_status refuse_to_replace_input(const nes_run *run, nes_error *error)
 {
     for (int file = 0; file < NES_COUNT(result_files); file++) {
@@ -47,7 +40,7 @@ static nes_status refuse_to_replace_input(const nes_run *run, nes_error *error)
             const char *read = at >= 0    ? run->input->paths[at]
                                : at == -1 ? settings->init.text
                                           : settings->train_on.text;
-            if (same_file(read, path.text) || (at == -1 && same_file(read, run->folder)))
+            if (nes_same_file(read, path.text) || (at == -1 && nes_same_file(read, run->folder)))
                 return NES_FAIL(
                     error, NES_BAD_INPUT,
                     "%s: this run reads it and would replace it; choose another folder with -o",

@@ -4,7 +4,6 @@
 #include "base/h5.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 static const struct {
     const char *name;
@@ -16,23 +15,9 @@ static const struct {
     {"swiss-roll", 1500, nes_simulate_roll},
 };
 
-/* The output may be a slip for a file of real data, which nothing could make again. */
-static nes_status check_replaceable(const char *path, nes_error *error)
+static bool is_simulated(hid_t file)
 {
-    struct stat old;
-    if (stat(path, &old) || !S_ISREG(old.st_mode) || !old.st_size)
-        return NES_OK;
-    hid_t file;
-    if (nes_h5_open(path, &file, error) == NES_OK) {
-        bool simulated = H5Aexists(file, NES_SIMULATED_MARK) > 0;
-        nes_h5_close(file);
-        if (simulated)
-            return NES_OK;
-    }
-    return NES_FAIL(error, NES_BAD_INPUT,
-                    "%s: exists, and is not marked as simulated; choose another file with -o, or "
-                    "replace it with --overwrite",
-                    path);
+    return H5Aexists(file, NES_SIMULATED_MARK) > 0;
 }
 
 nes_status nes_simulate(const char *kind, const nes_request *request, nes_error *error)
@@ -45,7 +30,8 @@ nes_status nes_simulate(const char *kind, const nes_request *request, nes_error 
         if (!*job.settings.output.text)
             return NES_FAIL(error, NES_BAD_USAGE, "simulate needs -o FILE");
         if (!job.settings.overwrite)
-            NES_TRY(check_replaceable(job.settings.output.text, error));
+            NES_TRY(nes_h5_check_replaceable(job.settings.output.text, is_simulated,
+                                             "is not marked as simulated", error));
         int64_t n_cells = job.settings.cells > 0 ? job.settings.cells : kinds[i].usual_cells;
         nes_job_stage(&job, "simulate", n_cells, "cells");
         return kinds[i].write(&job, n_cells, error);

@@ -2,7 +2,7 @@
 #ifndef NES_SIMULATE_SIMULATE_H
 #define NES_SIMULATE_SIMULATE_H
 
-#include "base/job.h"
+#include "job/job.h"
 
 /* A root attribute of every simulated file. */
 #define NES_SIMULATED_MARK "neuralee_simulated"

@@ -2,7 +2,7 @@
 #ifndef NES_SIMULATE_TISSUE_H
 #define NES_SIMULATE_TISSUE_H
 
-#include "base/job.h"
+#include "job/job.h"
 
 enum { NES_TISSUE_GENES = 27998, NES_TISSUE_LIBRARIES = 133 };
 

@@ -253,6 +253,18 @@ def test_attach_matches_by_name_and_changes_nothing_else(nes, run, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:Observation names are not unique")
+def test_attach_replaces_other_data_only_when_told(nes, run, tmp_path):
+    for name in ("some.h5ad", "other.h5ad"):
+        make_cells().write_h5ad(tmp_path / name)
+    before = (tmp_path / "other.h5ad").read_bytes()
+    command = ("attach", "run", "some.h5ad", "-o", "other.h5ad")
+    assert "other.h5ad: exists" in nes(*command, status=1).stderr
+    assert (tmp_path / "other.h5ad").read_bytes() == before
+    nes(*command, "--overwrite")
+    nes(*command)
+    nes("attach", "run", "some.h5ad", "-o", "some.h5ad")
+
+
 def test_attach_with_repeated_names(nes, tmp_path):
     cells = make_cells()
     cells.obs_names = [f"c{i % 150}" for i in range(N)]

@@ -2,7 +2,7 @@
 #ifndef NES_TESTS_CHECK_H
 #define NES_TESTS_CHECK_H
 
-#include "base/job.h"
+#include "job/job.h"
 
 #include <math.h>
 #include <setjmp.h>

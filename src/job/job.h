@@ -1,6 +1,6 @@
 /* One call of the library: its settings, resources, messages, stages and parallel loops. */
-#ifndef NES_BASE_JOB_H
-#define NES_BASE_JOB_H
+#ifndef NES_JOB_JOB_H
+#define NES_JOB_JOB_H
 
 #include "base/file.h"
 #include "settings/settings.h"

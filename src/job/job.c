@@ -1,5 +1,5 @@
 /* Stage timing, progress, and the parallel loop with ordered commits. */
-#include "base/job.h"
+#include "job/job.h"
 
 #include "base/machine.h"
 
