@@ -38,14 +38,21 @@ def count_islands(places):
 
 
 def count_modes(places):
-    """The most pieces that the smoothed density falls into, at heights up to half its peak."""
-    density = ndimage.gaussian_filter(np.histogram2d(*places.T, bins=40)[0], 1)
-    return max(ndimage.label(density > share * density.max())[1] for share in (0.1, 0.3, 0.5))
+    """The most pieces that the smoothed density falls into, at heights up to half its peak.
+
+    A piece needs 1% of the cells: along a contour, chance alone lifts single bins above it.
+    """
+    counts = np.histogram2d(*places.T, bins=40)[0]
+    density = ndimage.gaussian_filter(counts, 1)
+    pieces = [ndimage.label(density > share * density.max())[0] for share in (0.1, 0.3, 0.5)]
+    sizes = [np.bincount(piece.ravel(), counts.ravel())[1:] for piece in pieces]
+    return max((size >= len(places) / 100).sum() for size in sizes)
 
 
 def test_the_density_check_sees_a_valley():
     places = np.random.default_rng(0).normal(size=(8000, 2))
     assert (count_modes(places), count_islands(places[abs(places).max(axis=1) < 2])) == (1, 1)
+    assert count_modes(places[abs(places[:, 0]) > 0.25]) == 2, "a seam"
     places[:3000] += 12
     assert count_modes(places) == 2 and count_islands(places) > 1
 
@@ -61,7 +68,8 @@ def test_rare_types_stand_apart_and_large_ones_have_no_seams(nes, tmp_path):
     places = embed(nes, tmp_path, points)
     right = mode(labels[nearest(places)], axis=1).mode == labels
     assert min(right[labels == kind].mean() for kind in range(len(sizes))) > 0.95
-    assert [count_modes(places[labels == kind][1:4000]) for kind in (0, 1)] == [1, 1]
+    usual = np.arange(len(labels)) % 4001 > 0
+    assert [count_modes(places[usual & (labels == kind)]) for kind in (0, 1)] == [1, 1]
     assert spearmanr(pdist(points[7::20]), pdist(places[7::20]))[0] > 0.7
     core = np.diff(np.percentile(places, [1, 99], axis=0), axis=0)
     assert np.ptp(places, axis=0).max() < 2 * core.max(), "a stray squeezes the map"
