@@ -57,8 +57,8 @@ static void show_progress(cli_console *console, double rate, int64_t done, int64
         snprintf(left, sizeof left, ", %ld:%02ld left", remaining / 60, remaining % 60);
     }
     cli_console_clear(console);
-    fprintf(stderr, "%-11s %s%s, %.0f %s/s%s%s", console->stage, bar, amount, rate, unit, left,
-            console->terminal ? "" : "\n");
+    fprintf(stderr, "%-11s %s%s, %.*f %s/s%s%s", console->stage, bar, amount,
+            rate > 0 && rate < 10 ? 2 : 0, rate, unit, left, console->terminal ? "" : "\n");
     console->bar_shown = console->terminal;
 }
 

@@ -3,6 +3,7 @@
 import json
 import os
 
+import h5py
 import inputs
 import numpy as np
 import pandas as pd
@@ -73,6 +74,17 @@ def test_rare_types_stand_apart_and_large_ones_have_no_seams(nes, tmp_path):
     assert spearmanr(pdist(points[7::20]), pdist(places[7::20]))[0] > 0.7
     core = np.diff(np.percentile(places, [1, 99], axis=0), axis=0)
     assert np.ptp(places, axis=0).max() < 2 * core.max(), "a stray squeezes the map"
+
+
+@full_runs
+def test_regions_cross_the_borders_of_their_groups(nes, tmp_path):
+    """If they kept within them, each group would be a lump in a type of a million cells."""
+    points = np.random.default_rng(6).normal(size=(100_000, 30))
+    embed(nes, tmp_path, points, "--epochs", 1, "--batch", 500, "--train-on", 500, "--refine", 1)
+    with h5py.File(tmp_path / "out" / "model.h5") as model:
+        nearest_group = cKDTree(model["regions/group_centres"]).query(model["cells/points"])[1]
+        sizes = np.diff(model["cells/starts"][:][model["regions/group_starts"][:]])
+    assert np.mean(nearest_group == np.repeat(range(len(sizes)), sizes)) < 0.45
 
 
 @full_runs
