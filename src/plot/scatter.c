@@ -240,7 +240,7 @@ static nes_status draw_tags(figure *fig, nes_error *error)
         entry_of[fig->entries[i].code] = i + 1;
     gather_spots(fig, entry_of, spots);
     /* Small categories choose first, since large ones have room to make way. */
-    nes_point taken[2 * NES_PALETTE_SIZE];
+    nes_point taken[2 * NES_PALETTE_SIZE], tags[NES_PALETTE_SIZE] = {0};
     int n_taken = 0, size = NES_CLAMP(46 - fig->n_listed / 3, 26, 40);
     for (int i; (i = take_smallest(fig, entry_of)) >= 0;) {
         float n_there = 0;
@@ -252,10 +252,17 @@ static nes_status draw_tags(figure *fig, nes_error *error)
         static const float lines[] = {-1, 1, -2, 2, -3, 3};
         for (int k = 0; k < NES_COUNT(lines) && count_clashes(at, taken, n_taken, size); k++)
             at.y = NES_CLAMP(y + lines[k] * (float)size, 0, SIDE);
-        taken[n_taken++] = at;
-        nes_canvas_text(fig->canvas, LEFT + (int)at.x, TOP + (int)at.y + size * 3 / 8,
-                        (nes_pen){size, .centred = true, .halo = true}, fig->entries[i].tag);
+        tags[i] = taken[n_taken++] = at;
+        int length = (int)fabsf(at.y - y) - size / 2; /* of a line back to the category */
+        if (length > 0)
+            nes_canvas_fill(
+                fig->canvas,
+                (nes_box){LEFT + (int)at.x - 1, TOP + (int)y - (at.y < y ? length : 0), 2, length},
+                0x404040);
     }
+    for (int i = 0; i < fig->n_listed; i++)
+        nes_canvas_text(fig->canvas, LEFT + (int)tags[i].x, TOP + (int)tags[i].y + size * 3 / 8,
+                        (nes_pen){size, .centred = true, .halo = true}, fig->entries[i].tag);
     return NES_OK;
 }
 
