@@ -8,7 +8,7 @@
 enum { POINTS = LANES == 16 ? 8 : 4, VECTORS = 2, TILE = VECTORS * LANES, KEYS = LANES / 2 };
 /* A visit's points are rounded in batches of at most MOST_WORDS. Pairs that pass the sieve wait
  * until there are PENDING, so that their measurements overlap. */
-enum { MOST_WORDS = 1 << 18, PENDING = 32, LINE_BYTES = 64 };
+enum { MOST_WORDS = 1 << 18, PENDING = 32, LINE_BYTES = 64, LONG_LIST = 128 };
 
 /* A row less the centre is scaled to this length and rounded, so products fit in 31 bits. */
 #define LENGTH 32000.0F
@@ -68,10 +68,25 @@ INLINE void round_row(const sieve *self, const float *row, rounded_row *rounded)
     }
 }
 
+/* The first place whose key is not below `key`, or the last. */
+static int64_t place_of(const uint64_t *list, int64_t length, uint64_t key)
+{
+    int64_t at = 0;
+    for (int64_t half; (half = length / 2); length -= half)
+        at += list[at + half - 1] < key ? half : 0;
+    return at;
+}
+
+/* A short list is passed over whole, without a branch to mispredict. */
 INLINE void insert(uint64_t *list, int64_t length, uint64_t key)
 {
+    int64_t first = 0, last = length - 1;
+    if (length > LONG_LIST) {
+        first = place_of(list, length, key) & -KEYS;
+        last = place_of(list, length, NES_NO_NEIGHBOUR);
+    }
     key_vec before = {0};
-    for (int64_t at = 0; at < length; at += KEYS) {
+    for (int64_t at = first; at <= last; at += KEYS) {
         key_vec own = (key_vec)v_load(list + at);
         v_store((float *)(list + at), (vec)v_insert_key(key, before, own));
         before = own;

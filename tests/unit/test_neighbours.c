@@ -78,7 +78,8 @@ static void search_finds_the_smallest_keys(void **state)
     for (int trial = 0; trial < NES_COUNT(awkward); trial++) {
         int32_t n = trial == 5 ? 1100 : awkward[trial],
                 width = awkward[(trial + 7) % NES_COUNT(awkward)];
-        int32_t k = awkward[(trial + 3) % 10], n_queries = NES_MIN(n, 70), cut = n / 3;
+        int32_t k = trial == 5 ? 150 : awkward[(trial + 3) % 10], n_queries = NES_MIN(n, 70),
+                cut = n / 3;
         float *points = random_floats((int64_t)n * width, 1);
         for (int32_t at = 0; at < n * width; at++)
             points[at] = roundf(points[at]);
