@@ -144,8 +144,7 @@ static nes_status scan_input(gene_reader *reader, bool *has_counts, nes_error *e
                            reader, error));
     nes_value_range all = {0};
     for (const nes_value_range *span = reader->ranges; span < reader->ranges + n_spans; span++)
-        all = (nes_value_range){fminf(all.least, span->least), fmaxf(all.most, span->most),
-                                all.fractions | span->fractions};
+        nes_value_range_join(&all, *span);
     nes_recipe_form form;
     nes_classify(&(nes_settings){.recipe = NES_RECIPE_AUTO}, facts->n_features, all, &form);
     *has_counts = form.values == NES_COUNTS;

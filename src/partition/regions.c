@@ -119,6 +119,7 @@ nes_status nes_regions_build(nes_engine *engine, const nes_points *points, nes_a
     int64_t n = points->n_cells, width = points->n_features;
     int32_t n_wanted = (int32_t)nes_divide_up(n, REGION_CELLS),
             most_groups = (int32_t)sqrt(n_wanted);
+    /* Fewer would do, but stored checkpoints have parts of this size. */
     int64_t most_regions = n_wanted + most_groups + n / MOST_CELLS;
     *regions = (nes_regions){points->n_features,
                              1,

@@ -21,6 +21,12 @@ NES_VECTORISED void nes_value_range_add(nes_value_range *range, const float *val
     *range = (nes_value_range){least, most, fractions};
 }
 
+void nes_value_range_join(nes_value_range *range, nes_value_range other)
+{
+    *range = (nes_value_range){fminf(range->least, other.least), fmaxf(range->most, other.most),
+                               range->fractions | other.fractions};
+}
+
 void nes_classify(const nes_settings *settings, int64_t n_features, nes_value_range range,
                   nes_recipe_form *form)
 {
@@ -144,8 +150,7 @@ static void add_record(const pass *work, const nes_record *record, nes_statistic
                        nes_value_range *range)
 {
     partial_sums sums = view_record(work, record);
-    nes_value_range_add(range, (float[]){sums.range->least, sums.range->most}, 2);
-    range->fractions |= sums.range->fractions;
+    nes_value_range_join(range, *sums.range);
     memcpy(statistics->totals + sums.first, sums.totals, record->head.n_rows * sizeof(float));
     for (int64_t feature = 0; feature < work->n_features; feature++) {
         nes_gene_sums *gene = &statistics->genes[feature], *more = &sums.genes[feature];

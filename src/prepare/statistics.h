@@ -11,6 +11,7 @@ typedef struct nes_value_range {
 } nes_value_range;
 
 void nes_value_range_add(nes_value_range *range, const float *values, int64_t count);
+void nes_value_range_join(nes_value_range *range, nes_value_range other);
 /* Gives `form` its name and kind of values, from the settings and the evidence. */
 void nes_classify(const nes_settings *settings, int64_t n_features, nes_value_range range,
                   nes_recipe_form *form);

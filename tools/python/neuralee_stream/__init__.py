@@ -16,18 +16,8 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from ._api import (
-        NeuralEE,
-        Placement,
-        Selection,
-        attach,
-        info,
-        neuralee,
-        plot,
-        score,
-        select,
-        simulate,
-    )
+    from ._api import NeuralEE, attach, info, neuralee, plot, score, select, simulate
+    from ._library import Placement, Selection
 else:
     # The command starts through this package, and must not wait for scikit-learn to load.
     def __getattr__(name: str) -> Any:

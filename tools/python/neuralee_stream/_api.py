@@ -14,19 +14,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from . import _inputs, _library
 from ._library import AnyPath, Job, Model, Placement, Selection
 
-__all__ = [
-    "NeuralEE",
-    "Placement",
-    "Selection",
-    "attach",
-    "info",
-    "neuralee",
-    "plot",
-    "score",
-    "select",
-    "simulate",
-]
-
 # The options that bear on placing new cells.
 PLACING_OPTIONS = {
     *("use", "feature-type", "genome", "cells-in", "join", "min-counts", "config"),
